@@ -13,15 +13,23 @@ use crate::platform::Platform;
 use crate::session::{self, Contents, Place, Session};
 
 #[test]
-fn images() {
+fn elf() {
+    fuzz_images("elf", 500, changed_elf);
+}
+
+#[test]
+fn hex() {
+    fuzz_images("hex", 200, changed_hex);
+}
+
+fn fuzz_images(target: &str, quick_cases: u64, change: fn(&mut Random, &Image) -> Vec<u8>) {
     let images: Vec<_> = samples(&["elf"]).into_iter().map(|bytes| Image::parse(bytes).unwrap()).collect();
     let platforms: Vec<_> = Platform::built_in().collect();
     let suited: Vec<_> = images.chunks(1).map(|image| Platform::best_fits(image, None).remove(0)).collect();
-    fuzz("images", 600, |random| {
+    fuzz(target, quick_cases, |random| {
         let index = random.index(images.len());
         let sample = &images[index];
-        let bytes = if random.one_in(6) { changed_hex(random, sample) } else { changed_elf(random, sample) };
-        let Some(image) = accepted(Image::parse(bytes)) else { return false };
+        let Some(image) = accepted(Image::parse(change(random, sample))) else { return false };
         let platform = if random.one_in(8) { random.choose(&platforms) } else { &suited[index] };
         let contents = Contents { images: vec![image], may_overhang: random.one_in(2), ..Contents::default() };
         look_up(random, &contents.images, platform, sample);

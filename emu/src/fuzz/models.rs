@@ -1,5 +1,7 @@
 //! Model files, and the command and weight streams in them: parsed, listed and run.
 
+use std::ops::Range;
+
 use npu_model::{Kernels, MemoryTiming, Options, Recording, Role, Variant};
 
 use super::{accepted, fuzz, samples};
@@ -72,7 +74,7 @@ fn session(random: &mut Random, part: Part) -> Option<Session> {
 }
 
 /// A part, and where its weight and scale streams lie among its constants.
-struct Sample(Part, Vec<std::ops::Range<usize>>);
+struct Sample(Part, Vec<Range<usize>>);
 
 fn stream_samples() -> Vec<Sample> {
     let parts = samples(FORMATS).into_iter().flat_map(|bytes| Model::parse(&bytes).unwrap().parts);
@@ -89,26 +91,33 @@ fn stream_samples() -> Vec<Sample> {
 }
 
 #[test]
-fn streams() {
+fn commands() {
     let samples = stream_samples();
-    fuzz("streams", 1000, |random| {
-        let Sample(part, weights) = random.choose(&samples);
-        let mut part = part.clone();
-        for _ in 0..random.few() {
-            match random.below(64) {
-                0 => part.variant = random.pick(Variant::ALL.as_ref()),
-                1..16 => {
-                    // The headers of slices come first.
-                    let stream = random.choose(weights);
-                    let end = stream.end.min(stream.start + random.pick(&[4, 32, 1 << 24]));
-                    random.change_field(&mut part.contents[0].1, stream.start..end);
-                }
-                _ => {
-                    let donor = &random.choose(&samples).0;
-                    change_command(random, &mut part, donor);
-                }
-            }
+    fuzz_streams("commands", &samples, |random, part, _| {
+        if random.one_in(48) {
+            part.variant = random.pick(Variant::ALL.as_ref());
+        } else {
+            let donor = &random.choose(&samples).0;
+            change_command(random, part, donor);
         }
+    });
+}
+
+#[test]
+fn weights() {
+    fuzz_streams("weights", &stream_samples(), |random, part, streams| {
+        // The headers of slices come first.
+        let stream = random.choose(streams);
+        let end = stream.end.min(stream.start + random.pick(&[4, 32, 1 << 24]));
+        random.change_field(&mut part.contents[0].1, stream.start..end);
+    });
+}
+
+fn fuzz_streams(target: &str, samples: &[Sample], change: impl Fn(&mut Random, &mut Part, &[Range<usize>])) {
+    fuzz(target, 500, |random| {
+        let Sample(part, weights) = random.choose(samples);
+        let mut part = part.clone();
+        (0..random.few()).for_each(|_| change(random, &mut part, weights));
         random.maybe_tear(&mut part.stream);
         npu_model::disassemble(part.variant, &part.stream).for_each(drop);
         npu_model::region_sizes(part.variant, &part.stream);
@@ -123,7 +132,7 @@ fn streams() {
 }
 
 /// The bytes of one of the stream's commands. One with bit 14 set has a second word.
-fn some_command(random: &mut Random, stream: &[u8]) -> std::ops::Range<usize> {
+fn some_command(random: &mut Random, stream: &[u8]) -> Range<usize> {
     let command = |start: usize| {
         let end = start + if stream.get(start + 1)? & 0x40 == 0 { 4 } else { 8 };
         (end <= stream.len()).then_some(start..end)
