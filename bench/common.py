@@ -14,6 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(os.environ.get("EMU_TEST_TOOLS", ROOT / "target/tools"))
 CORPUS = Path(os.environ.get("EMU_CORPUS", ROOT.parent / "shared/corpus"))
+LIMIT_REACHED = 124
 
 Command = Sequence[str | Path]
 
@@ -41,6 +42,23 @@ def run(command: Command) -> Run:
     if done.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
     return Run(seconds, done.stdout)
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float
+    peak_mib: float
+    output: bytes
+
+
+def usage(command: Command) -> Usage:
+    """GNU time measures it, because a child of this process would start with this process's own peak of memory."""
+    timed: Command = ["time", "--quiet", "--format=\\n%U %S %M", *command]
+    done = subprocess.run(timed, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode not in (0, LIMIT_REACHED):
+        sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
+    user, system, kibibytes = map(float, done.stderr.split()[-3:])
+    return Usage(user + system, kibibytes / 1024, done.stdout)
 
 
 def best_times(rounds: int, *timers: Callable[[], float]) -> list[float]:

@@ -20,6 +20,7 @@ from common import (
     print_table,
     process_timer,
     run,
+    usage,
 )
 
 ROUNDS = 15
@@ -84,15 +85,6 @@ def against_reference(output: Path) -> None:
     print_table(["Warm", "LiteRT reference (ms)", "emu, 1 thread (ms)", "emu / reference"], rows)
 
 
-def peak_mib(command: Command) -> float:
-    """A child starts with its parent's peak, so a bare Python starts this one."""
-    script = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], capture_output=True, check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    return int(run([sys.executable, "-S", "-c", script, *command]).output) / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def cold(output: Path) -> None:
     case = corpus_case("models/mobilenet_v2-u85-256")
     commands: dict[str, Command] = {
@@ -110,7 +102,7 @@ def cold(output: Path) -> None:
     commands["Hello world"] = [emu(), "run", HELLO, "--platform=corstone300"]
     reference, *times = best_times(2 * ROUNDS, litert_timer(case, reference=True), *map(process_timer, commands.values()))
     rows = [
-        [name, ms(seconds), f"{seconds / reference:.2f}", f"{peak_mib(command):.0f}"]
+        [name, ms(seconds), f"{seconds / reference:.2f}", f"{usage(command).peak_mib:.0f}"]
         for (name, command), seconds in zip(commands.items(), times, strict=True)
     ]
     rows.append(["One inference on LiteRT's reference kernels", ms(reference), "1", ""])

@@ -1,19 +1,11 @@
 """What profiling costs: `emu profile` beside `emu run`, in time and in peak memory."""
 
 import argparse
-import subprocess
 import tempfile
 from pathlib import Path
 
-from common import Command, arm_runner, best_times, corpus_case, emu, print_table, process_timer
+from common import Command, arm_runner, best_times, corpus_case, emu, print_table, process_timer, usage
 from cpu import PROGRAMS, build
-
-
-def peak_mebibytes(command: Command) -> float:
-    """GNU time asks for it, because a child of this process would start with this process's own peak."""
-    timed: Command = ["/usr/bin/time", "--format=%M", *command]
-    done = subprocess.run(timed, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    return int(done.stderr.split()[-1]) / 1024
 
 
 def cost(name: str, arguments: Command, rounds: int) -> list[str]:
@@ -27,7 +19,7 @@ def memory(image: Path) -> None:
     rows = []
     for millions in (10, 100, 1000):
         arguments: Command = [image, "--platform=corstone300", f"--max-instructions={millions}000000"]
-        peaks = (peak_mebibytes([emu(), subcommand, *arguments]) for subcommand in ("run", "profile"))
+        peaks = (usage([emu(), subcommand, *arguments]).peak_mib for subcommand in ("run", "profile"))
         rows.append([f"up to {millions} million instructions", *(f"{peak:.0f}" for peak in peaks)])
     print_table([f"Peak memory for {image.stem} (MiB)", "run", "profile"], rows)
 

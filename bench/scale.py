@@ -11,7 +11,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as tflite
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from common import ROOT, Command, check_output, emu, print_table, run
+from common import ROOT, Command, check_output, emu, print_table, run, usage
 
 MEGABYTE = 10**6
 # A fully connected layer of this width compresses to about half a megabyte.
@@ -97,20 +97,16 @@ CASES: dict[str, tuple[str, int, Callable[[Path, int], Command]]] = {
 
 
 def measure(name: str, size: int, rounds: int) -> tuple[float, float]:
-    """The least CPU seconds and the least peak of resident megabytes, for the whole process."""
+    """The least CPU seconds and the least peak of resident MiB, for the whole process."""
     with tempfile.TemporaryDirectory() as directory:
-        work, costs = Path(directory), []
+        work = Path(directory)
         arguments = CASES[name][2](work, size)
-        for _ in range(rounds):
-            # A child of this process would count our own memory as its peak.
-            output = run(["time", "--format=%U %S %M", f"--output={work / 'cost'}", emu(), *arguments]).output
-            user, system, kibibytes = map(float, (work / "cost").read_text().split())
-            costs.append((user + system, kibibytes * 1024 / MEGABYTE))
+        costs = [usage([emu(), *arguments]) for _ in range(rounds)]
         if name == "model":
             check_output(work / "output.bin", work)
-        elif name == "uart" and len(output) != size:
-            sys.exit(f"{len(output)} of {size} bytes arrived")
-    return min(seconds for seconds, _ in costs), min(megabytes for _, megabytes in costs)
+        elif name == "uart" and len(costs[0].output) != size:
+            sys.exit(f"{len(costs[0].output)} of {size} bytes arrived")
+    return min(cost.cpu_seconds for cost in costs), min(cost.peak_mib for cost in costs)
 
 
 def main() -> None:
@@ -121,9 +117,9 @@ def main() -> None:
     rows = []
     for name in options.only or CASES:
         title, size, _ = CASES[name]
-        seconds, megabytes = zip(*(measure(name, part, options.rounds) for part in (size // 10, size)), strict=True)
-        rows.append([title, *(f"{value:.2f}" for value in seconds), *(f"{value:.0f}" for value in megabytes)])
-    print_table(["Work", "CPU s at a tenth", "CPU s", "Peak MB at a tenth", "Peak MB"], rows)
+        seconds, mebibytes = zip(*(measure(name, part, options.rounds) for part in (size // 10, size)), strict=True)
+        rows.append([title, *(f"{value:.2f}" for value in seconds), *(f"{value:.0f}" for value in mebibytes)])
+    print_table(["Work", "CPU s at a tenth", "CPU s", "Peak MiB at a tenth", "Peak MiB"], rows)
 
 
 if __name__ == "__main__":

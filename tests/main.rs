@@ -7,6 +7,7 @@ mod cmsis_dsp;
 mod diagnose;
 #[cfg(target_os = "linux")]
 mod direct_drive;
+mod manual;
 mod npu;
 mod profile;
 mod robust;

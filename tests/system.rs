@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::support::{Build, Outcome, Program, Toolchain, emu, engines, qemu, root, tool};
+use crate::support::{Build, Outcome, Program, Toolchain, emu, engines, qemu, root, test_engines, tool};
 
 fn build(toolchain: Toolchain, folder: &str, flags: &[&str]) -> Option<PathBuf> {
     let name = format!("system-{folder}-{toolchain:?}{}", flags.concat());
@@ -24,7 +24,7 @@ fn run_everywhere(image: &Path, options: &[&str]) -> Outcome {
     };
     let (reference, count) = run("interp");
     // Most of this code runs too seldom to be compiled unasked. Compiling a whole C library would take too long.
-    let eager = (std::fs::metadata(image).unwrap().len() < 100_000).then_some("jit-eager");
+    let eager = test_engines().next().filter(|_| std::fs::metadata(image).unwrap().len() < 100_000);
     for engine in engines().into_iter().filter(|engine| *engine != "interp").chain(eager) {
         let (outcome, instructions) = run(engine);
         assert!((&outcome.stdout, outcome.status) == (&reference.stdout, reference.status), "{outcome}\n{reference}");

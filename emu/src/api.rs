@@ -4,12 +4,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use crate::devices::ethos_u::EthosU;
 use crate::devices::{ShutdownRules, Uart};
 use crate::host::{self, Host, Sandbox, Semihosting};
 use crate::image::Image;
 use crate::machine::{Fittings, Limits, UartWiring};
 use crate::session::{self, Contents, Data, Place, Session};
-use crate::stop::Stop;
+use crate::stop::{Cutoff, Stop};
 
 /// Describes a run. What is not set is chosen as `emu run` chooses it.
 #[derive(Clone, Debug)]
@@ -187,11 +188,15 @@ impl Emulator {
 
     fn run_to_pause(&mut self) -> Result<(), Verdict> {
         self.ended.clone().map_or(Ok(()), Err)?;
-        let limits = Limits { wall_clock: Instant::now().checked_add(self.timeout), ..Limits::default() };
-        match self.session.run(&limits, &mut []) {
+        let cutoff = Cutoff { wall_clock: Instant::now().checked_add(self.timeout), interrupt: None };
+        let stop = self.session.run(&Limits { cutoff, ..Limits::default() }, &mut []);
+        let has_lost_a_job = self.session.machine.bus.devices::<EthosU>().any(EthosU::was_cut_off);
+        match stop {
             Stop::Paused | Stop::Breakpoint => Ok(()),
             // Input, a write or more time can still help these.
-            stop @ (Stop::Asleep | Stop::Spinning | Stop::Timeout) => Err(Verdict(self.session.verdict(stop))),
+            Stop::Asleep | Stop::Spinning | Stop::Timeout if !has_lost_a_job => {
+                Err(Verdict(self.session.verdict(stop)))
+            }
             stop => Err(self.ended.insert(Verdict(self.session.verdict(stop))).clone()),
         }
     }

@@ -92,11 +92,20 @@ fn directory_of(path: &Path) -> &Path {
     parent.unwrap_or(Path::new("."))
 }
 
+/// Devices and pipes cannot be replaced, nor can a file that /dev/stdout is redirected to.
+fn is_stream(path: &Path) -> bool {
+    path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev")) || path.exists() && !path.is_file()
+}
+
+/// The real path of the file that a write to `path` would make or replace. A stream has none.
+pub fn replaced_by(path: &Path) -> Option<PathBuf> {
+    let new = || Some(directory_of(path).canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(new).filter(|_| !is_stream(path))
+}
+
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    // Devices and pipes cannot be replaced, nor can a file that /dev/stdout is redirected to.
-    let is_stream = path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"));
-    if is_stream || existing.as_ref().is_some_and(|file| !file.is_file()) {
+    if is_stream(path) {
         return File::options().append(true).open(path)?.write_all(bytes);
     }
     // Writing through a symbolic link keeps the link.

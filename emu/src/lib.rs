@@ -34,18 +34,22 @@ mod fuzz;
 mod gdb;
 mod host;
 mod image;
+mod json;
 mod machine;
 mod model;
+mod npu_outcome;
 mod npu_view;
-mod observe;
 mod platform;
 mod profile;
 mod report;
+mod semihosting;
 mod session;
 mod stop;
 mod table;
+mod trace;
 mod units;
 
 pub use api::{Emulator, Error, Firmware, Verdict};
+// Only for the `emu` binary. It is no part of the library's interface.
 #[doc(hidden)]
 pub use cli::main as command_line_main;

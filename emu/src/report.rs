@@ -1,19 +1,19 @@
-//! The JSON that `--report` writes. Fields are only ever added; a change to one raises `format`.
+//! The JSON that `--report` writes.
 
 use std::path::Path;
 
-use npu_model::{Beats, Variant};
-use serde::{Deserialize, Serialize};
+use npu_model::Variant;
+use serde::Serialize;
 
-use crate::devices::ethos_u::{EthosU, NpuTotals};
+use crate::devices::ethos_u::EthosU;
 use crate::diagnostic::Diagnostic;
-use crate::files::{self, FileError};
+use crate::files::FileError;
+use crate::json::{self, BeatsReport, FORMAT};
+use crate::npu_outcome::NpuTotals;
 use crate::npu_view::OperationReport;
 use crate::profile::Figures;
 use crate::session::{Session, Verdict, status};
 use crate::stop::Stop;
-
-pub const FORMAT: u32 = 1;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -59,20 +59,6 @@ impl NpuReport {
     pub fn new(variant: Variant, NpuTotals { jobs, macs, active_cycles, beats, .. }: NpuTotals) -> Self {
         Self { variant: Some(variant.to_string()), jobs, macs, active_cycles, beats: beats.into(), operations: None }
     }
-}
-
-impl From<Beats> for BeatsReport {
-    fn from(Beats { sram_read, sram_write, ext_read, ext_write, .. }: Beats) -> Self {
-        Self { sram_read, sram_write, ext_read, ext_write }
-    }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct BeatsReport {
-    pub sram_read: u64,
-    pub sram_write: u64,
-    pub ext_read: u64,
-    pub ext_write: u64,
 }
 
 #[derive(Serialize)]
@@ -126,15 +112,8 @@ impl Report {
     }
 
     pub fn write(&self, path: &Path) -> Result<(), FileError> {
-        write_json(path, self)
+        json::write(path, self)
     }
-}
-
-/// Writes any of the report types, all or nothing.
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
-    let failed = |error: serde_json::Error| FileError::Write { path: path.to_owned(), source: error.into() };
-    let text = serde_json::to_string_pretty(value).map_err(failed)? + "\n";
-    files::write(path, text.as_bytes())
 }
 
 fn reason(stop: &Stop) -> &'static str {

@@ -1,5 +1,9 @@
 //! Why a run ended.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// The firmware ended itself.
@@ -37,4 +41,21 @@ pub enum ExitRoute {
     Semihosting,
     /// 0x04 or a shutdown tag on a UART.
     Uart,
+}
+
+/// What ends a run from outside the machine.
+#[derive(Clone, Debug, Default)]
+pub struct Cutoff {
+    pub wall_clock: Option<Instant>,
+    /// Set from another thread or a signal handler.
+    pub interrupt: Option<Arc<AtomicBool>>,
+}
+
+impl Cutoff {
+    pub fn reached(&self) -> Option<Stop> {
+        if self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            return Some(Stop::Interrupted);
+        }
+        self.wall_clock.filter(|&limit| Instant::now() >= limit).map(|_| Stop::Timeout)
+    }
 }

@@ -22,6 +22,8 @@ pub enum FaultKind {
     Branch,
     /// The stream never ends, or passes one of the model's limits.
     Limit,
+    /// The host gave up on the job, through [`Memory::is_cancelled`](crate::Memory::is_cancelled).
+    Cancelled,
 }
 
 /// What stopped a job, and where. Its `Display` form is a complete message.

@@ -189,6 +189,9 @@ impl<'a> Runner<'a> {
     }
 
     fn spend(&mut self, work: u64) -> Result<()> {
+        if self.bus.memory.is_cancelled() {
+            return Err(Fault::new(FaultKind::Cancelled, "the job was cancelled"));
+        }
         self.work = self.work.saturating_add(work);
         let limit = self.options.work_limit;
         if self.work > limit {

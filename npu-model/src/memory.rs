@@ -23,6 +23,11 @@ pub trait Memory {
         let _ = (read, write);
         None
     }
+
+    /// Asked before each operation. If it is true, the job ends there with [`FaultKind::Cancelled`].
+    fn is_cancelled(&mut self) -> bool {
+        false
+    }
 }
 
 /// A vector is a memory that starts at address 0.

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{PUNCTUATION, ROUNDS, SCRIPT, counted, list, named, number, profile, sum};
-use crate::support::{Build, Program, Toolchain, emu, engines, prebuilt};
+use crate::support::{Build, Program, Toolchain, emu, engines, prebuilt, test_engines};
 
 /// The report, which must be the same on every engine, and whose parts must add up.
 fn on_every_engine(command: impl Fn() -> Program) -> Value {
     let run = |engine| command().args(["--engine", engine]).run_with_report().1;
     let report = run("interp");
-    for engine in engines().into_iter().chain(["jit-eager", "jit-early"]) {
+    for engine in engines().into_iter().chain(test_engines()) {
         assert!(run(engine) == report, "{engine} differs");
     }
     let (instructions, figures) = (number(&report["cpu"]["instructions"]), &report["profile"]);

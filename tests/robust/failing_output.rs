@@ -61,6 +61,8 @@ fn a_file_that_does_not_fit_leaves_the_older_one() {
         "compare hello.elf hello.elf --report out",
         "npu run model.pte --output out",
         "npu run model.pte --report out",
+        #[cfg(target_os = "linux")]
+        "direct-drive --report out -- true",
         &format!("{FVP} -a hello.elf --report out"),
         &format!("{FVP} -a hello.elf --dump out@0x30000000,4"),
         &format!("{FVP} --list-params -o out"),
@@ -83,6 +85,9 @@ fn ctrl_c_leaves_the_older_file() {
     desk.write("out", GOOD);
     for (arguments, sign_of_life) in [
         ("npu run -v model.pte --repeat 1000000000 --output out", "inference 1 "),
+        ("run count.elf --dump out@0x30000000,4", "counting"),
+        ("profile count.elf --dump out@0x30000000,4", "counting"),
+        ("compare -v hello.elf count.elf --report out", "stopped with"),
         (&format!("{FVP} -a count.elf --dump out@0x30000000,4"), "counting"),
     ] {
         let mut running = desk.emu(arguments).start();
@@ -92,21 +97,5 @@ fn ctrl_c_leaves_the_older_file() {
         let status = running.child.wait().unwrap();
         assert!(status.code() == Some(130) || status.signal() == Some(SIGINT), "{arguments}: {status}");
         assert_eq!(desk.read("out"), GOOD, "{arguments}");
-    }
-}
-
-#[test]
-fn the_report_of_a_bad_command_line_replaces_none_of_its_inputs() {
-    let desk = Desk::new();
-    let files = || ["hello.elf", "model.pte"].map(|name| desk.read(name));
-    let before = files();
-    for arguments in [
-        "run ./hello.elf --report hello.elf",
-        "run runner.elf --image hello.elf --report hello.elf",
-        "run missing.elf --data=model.pte@0 --report model.pte",
-        &format!("{FVP} -a cpu0=hello.elf --report hello.elf"),
-    ] {
-        desk.emu(arguments).run().expect_status(2);
-        assert!(files() == before, "{arguments}");
     }
 }

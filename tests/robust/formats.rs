@@ -1,5 +1,5 @@
 //! The files in `format1/` are from the first release. They never change: later releases must still read the
-//! platform, and write all that the reports have. The list of NPU operations is cut to its first entry.
+//! platform, the profile and the dump of operations, and write all that the reports have. Long lists are cut short.
 
 use serde_json::Value;
 
@@ -30,6 +30,27 @@ fn the_first_platform_format_is_still_read() {
     assert_eq!(desk.read("flash"), [1, 0, 0, 0, 2, 0, 0, 0]);
 }
 
+#[test]
+fn the_first_profile_is_still_a_baseline() {
+    let desk = Desk::new();
+    let compare = desk.emu("compare").arg(kept("profile.json")).args(["runner.elf", "--phase=execute=execute"]);
+    let gates =
+        ["--dump=scores.bin@scores", "--same=dumps", "--max-increase=code=0", "--max-increase=phase:execute=10%"];
+    let (outcome, comparison) = compare.args(gates).run_with_report();
+    outcome.expect_quiet_success();
+    let saved: Value = serde_json::from_slice(&std::fs::read(kept("profile.json")).unwrap()).unwrap();
+    assert_eq!(comparison["builds"][0]["instructions"], saved["cpu"]["instructions"]);
+}
+
+#[test]
+fn the_first_dump_of_operations_is_still_compared() {
+    let (desk, case) = (Desk::new(), root().join("tests/npu/cases/average_pool_padded-00-uint8-u85-128"));
+    let run =
+        desk.emu("npu run --dump-ops new").arg(case.join("model.tflite")).arg("--input").arg(case.join("input0.bin"));
+    run.run().expect_quiet_success();
+    desk.emu("npu diff new").arg(kept("operations")).run().expect_quiet_success().expect_stdout("are equal");
+}
+
 /// Counts, estimates and wording may improve. Fields, their types and the names that scripts match may not change.
 #[track_caller]
 fn assert_holds(new: &Value, old: &Value, path: &str) {
@@ -56,6 +77,9 @@ fn reports_still_have_all_of_the_first_format() {
         ("limit.json", "run count.elf --max-instructions 10000"),
         ("bad-input.json", "run missing.elf"),
         ("npu-run.json", "npu run model.pte"),
+        ("check.json", "check hello.elf --platform corstone320"),
+        ("profile.json", "profile runner.elf --phase execute=execute --dump scores.bin@scores"),
+        ("compare.json", "compare runner.elf hello.elf --same console"),
     ] {
         let old = serde_json::from_slice(&std::fs::read(kept(name)).unwrap()).unwrap();
         assert_holds(&desk.emu(arguments).run_with_report().1, &old, name);

@@ -1,5 +1,6 @@
 //! What holds across all subcommands: limits, output that fails, odd paths, and the formats of earlier releases.
 
+mod clashes;
 #[cfg(unix)]
 mod failing_output;
 mod formats;

@@ -8,5 +8,5 @@ mod process;
 mod tools;
 
 pub use firmware::{Build, Toolchain, keep, prebuilt, scenario};
-pub use process::{Outcome, Program, emu, engines, qemu};
+pub use process::{Outcome, Program, emu, engines, qemu, test_engines};
 pub use tools::{arm_runner, cmsis_dsp, corpus, root, tool};

@@ -17,6 +17,11 @@ pub fn engines() -> Vec<&'static str> {
     all.into_iter().filter(|&engine| engine != "unicorn" || cfg!(feature = "unicorn")).collect()
 }
 
+/// The engines that compile even cold code. Only a debug build has them.
+pub fn test_engines() -> impl Iterator<Item = &'static str> {
+    ["jit-eager", "jit-early"].into_iter().filter(|_| cfg!(debug_assertions))
+}
+
 /// `emu SUBCOMMAND`, for instance `emu("run").arg(elf).args(["--platform", "corstone300"]).run()`.
 pub fn emu(subcommand: &str) -> Program {
     Program::new(env!("CARGO_BIN_EXE_emu")).args(subcommand.split_whitespace())

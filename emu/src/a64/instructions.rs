@@ -7,7 +7,7 @@ use super::system::{Abort, Access, Exception, Key, Refusal, key, pstate};
 use crate::bus::{Bus, Memory};
 use crate::devices::Gic;
 use crate::flow::{Kind, MAX_SLICE};
-use crate::host::semihosting_call_64;
+use crate::semihosting;
 use crate::stop::Stop;
 
 const NZCV: Key = key(3, 4, 2, 0);
@@ -125,7 +125,9 @@ impl Core {
     fn call_host(&mut self, bus: &mut Bus) -> Result<(), Stop> {
         let (operation, argument) = (self.x_or_zero(0) & u64::from(u32::MAX), self.x_or_zero(1));
         let translate = |memory: &Memory, address: u32| self.readable(address.into(), memory);
-        let result = semihosting_call_64(bus, operation as u32, argument, &translate, self.time.now(), self.clock_hz);
+        let result = semihosting::call_64(bus, operation as u32, argument, &translate, self.time.now(), self.clock_hz);
+        // A call that was cut off is made again if the run goes on.
+        bus.signals.stop.take_if(|stop| matches!(stop, Stop::Interrupted | Stop::Timeout)).map_or(Ok(()), Err)?;
         self.set_x_or_discard(0, result);
         if operation == SYS_READ {
             self.engine.synchronise_code(&bus.memory, true)?;

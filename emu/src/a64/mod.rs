@@ -4,12 +4,13 @@
 //! (`system`, `instructions`), and so are time and the devices.
 
 mod access;
-mod debugger;
 mod decode;
 mod engine;
 mod explain;
 mod flow;
+mod inspect;
 mod instructions;
+mod lookout;
 mod matrix;
 mod run;
 mod system;
@@ -18,9 +19,9 @@ mod watch;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use debugger::Lookout;
-pub use debugger::debug;
 use engine::Engine;
+use lookout::Lookout;
+pub use lookout::Sighting;
 use system::{Exception, System, Time};
 use watch::Watch;
 

@@ -1,8 +1,5 @@
 //! The run loop: slices of instructions in Unicorn, with devices, interrupts and limits in between.
 
-use std::sync::atomic::Ordering;
-use std::time::Instant;
-
 use super::engine::Exit;
 use super::system::{Access, Exception};
 use super::{Core, Taken};
@@ -74,7 +71,8 @@ impl Core {
             if self.time.now() >= self.next_tick {
                 self.next_tick = self.time.now() + TICK;
                 observers.iter_mut().for_each(|observer| observer.tick(&machine.cpu, &mut machine.bus));
-                self.tick(&mut machine.bus, limits)?;
+                machine.bus.host.flush()?;
+                limits.cutoff.reached().map_or(Ok(()), Err)?;
             }
             let bus = &mut machine.bus;
             bus.signals.stop.take().map_or(Ok(()), Err)?;
@@ -99,17 +97,6 @@ impl Core {
             self.time.slept += cycles;
             bus.host.idle(cycles, self.clock_hz);
             bus.signals.emit(Event::Slept { cycles });
-        }
-    }
-
-    fn tick(&mut self, bus: &mut Bus, limits: &Limits) -> Result<(), Stop> {
-        bus.host.flush()?;
-        if limits.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            Err(Stop::Interrupted)
-        } else if limits.wall_clock.is_some_and(|limit| Instant::now() >= limit) {
-            Err(Stop::Timeout)
-        } else {
-            Ok(())
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use npu_model::Variant;
 
+use super::named_files::{NamedFiles, Use};
 use super::options::SilenceOptions;
 use super::{Failure, Outcome, terminal};
 use crate::diagnose::{Firmware, Scrutiny, check_layout};
@@ -19,7 +20,7 @@ const MAX_CYCLES: u64 = 1 << 28;
 
 /// Find faults in an image's layout and start-up code; the exit status is 1 if there is an error
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  emu check firmware.elf --platform corstone300")]
+#[command(after_help = "Example:\n  emu check firmware.elf --platform corstone320")]
 pub struct Check {
     /// An ELF or Intel HEX image
     firmware: PathBuf,
@@ -45,15 +46,8 @@ pub struct Check {
 impl Check {
     pub fn execute(self) -> Outcome {
         let report_path = self.report.as_deref();
-        let inputs = || std::iter::once(&self.firmware).chain(&self.image).filter_map(|path| path.canonicalize().ok());
-        if let Some(path) =
-            report_path.and_then(|path| path.canonicalize().ok()).filter(|path| inputs().any(|input| input == *path))
-        {
-            let path = path.display();
-            return Err(Failure::new(format!(
-                "{path} is the firmware, and would be overwritten\n  help: name another file for the report"
-            )));
-        }
+        let inputs = self.image.iter().chain([&self.firmware]).chain(&self.platform);
+        NamedFiles::default().with(Use::Read, inputs).with(Use::Written, report_path).check()?;
         let (platform, mut findings) = self.find().map_err(|failure| failure.reported_to(report_path))?;
         let allowed = [self.silence.allow.clone(), diagnostic::allowed_by_environment()].concat();
         findings.retain(|finding| !allowed.iter().any(|code| code == finding.code));
@@ -91,15 +85,8 @@ impl Check {
             session.scrutinise(Scrutiny::StartUp);
             session.machine.bus.signals.diagnostics.clear();
             session.run(&Limits { cycles: Some(MAX_CYCLES), ..Limits::default() }, &mut []);
-            findings.extend(
-                session
-                    .machine
-                    .bus
-                    .signals
-                    .diagnostics
-                    .into_iter()
-                    .filter(|finding| finding.severity == Severity::Error),
-            );
+            let found = session.machine.bus.signals.diagnostics;
+            findings.extend(found.into_iter().filter(|finding| finding.severity == Severity::Error));
         }
         Ok((name, findings))
     }

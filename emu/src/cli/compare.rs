@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::named_files::Use;
 use super::options::{FileAt, MachineOptions, parse_file_at};
 use super::outputs::OutputOptions;
 use super::profile::Profiling;
@@ -10,11 +11,11 @@ use crate::host::Host;
 use crate::profile::{Build, Comparison, Detail, Gates, Output, Phase, Threshold};
 use crate::session::status;
 use crate::stop::Stop;
-use crate::{files, report};
+use crate::{files, json};
 
 const EXAMPLES: &str = "\
 Examples:
-  emu compare gcc.elf clang.elf --phase inference=run_model
+  emu compare gcc.elf clang.elf --phase inference=execute
   emu compare baseline.json new.elf --max-increase instructions=1% --max-increase code=512 --same console
 
 Exit status:
@@ -65,9 +66,10 @@ enum Format {
 
 impl Compare {
     pub fn execute(self) -> Outcome {
-        if let Some(report) = &self.report {
-            self.check_output(report)?;
-        }
+        let dumps = (1..=self.builds.len()).flat_map(|number| self.dumps(number)).map(|dump| dump.path);
+        let files = self.machine.named_files(&self.guest_arguments).with(Use::Read, &self.builds);
+        files.with(Use::Written, dumps).with(Use::Written, &self.report).check()?;
+        self.report.iter().try_for_each(|path| files::check_writable(path))?;
         let mut builds = Vec::new();
         for (index, path) in self.builds.iter().enumerate() {
             let name = self.name_of(path);
@@ -77,8 +79,7 @@ impl Compare {
         let gates = Gates { thresholds: self.max_increase.clone(), same: self.same.clone() };
         let comparison = Comparison::new(&builds, &gates, self.top)?;
         if let Some(path) = &self.report {
-            report::write_json(path, &comparison)
-                .map_err(|error| Failure::from(error).with_status(status::HOST_FAILURE))?;
+            json::write(path, &comparison).map_err(|error| Failure::from(error).with_status(status::HOST_FAILURE))?;
         }
         terminal::print(match self.format {
             Format::Text => comparison.text(),
@@ -88,17 +89,15 @@ impl Compare {
         Ok((!comparison.failures.is_empty()).into())
     }
 
-    fn check_output(&self, path: &Path) -> Result<(), Failure> {
-        files::check_writable(path)?;
-        let real = path.canonicalize().ok();
-        if real.is_some() && self.builds.iter().any(|build| build.canonicalize().ok() == real) {
-            let help = "name another file for the output";
-            return Err(Failure::new(format!(
-                "{} is being compared, and would be overwritten\n  help: {help}",
-                path.display()
-            )));
-        }
-        Ok(())
+    fn dumps(&self, build_number: usize) -> Vec<FileAt> {
+        let numbered = |FileAt { path, place }: &FileAt| {
+            let extension = path.extension().unwrap_or_default();
+            FileAt {
+                path: path.with_extension(build_number.to_string()).with_added_extension(extension),
+                place: place.clone(),
+            }
+        };
+        self.dump.iter().map(numbered).collect()
     }
 
     /// The file's name, or its whole path if another has the same.
@@ -108,15 +107,13 @@ impl Compare {
     }
 
     fn run(&self, number: usize, path: &Path, name: String) -> Result<Build, Failure> {
-        let numbered = |dump: &FileAt| {
-            let path = dump.path.with_extension(number.to_string());
-            let path = path.with_added_extension(dump.path.extension().unwrap_or_default());
-            self.check_output(&path).map(|()| FileAt { path, place: dump.place.clone() })
-        };
-        let dump = self.dump.iter().map(numbered).collect::<Result<_, _>>()?;
         let prepare = || {
             let session = self.machine.session_on(Host::default(), path, &self.guest_arguments)?;
-            Profiling::new(session, &OutputOptions { dump, ..OutputOptions::default() }, &self.phase)
+            Profiling::new(
+                session,
+                &OutputOptions { dump: self.dumps(number), ..OutputOptions::default() },
+                &self.phase,
+            )
         };
         let profiling = prepare().inspect_err(|_| terminal::say(format_args!("cannot profile {name}:")))?;
         let (session, outputs, mut verdict, profile) = profiling.run(&self.machine, Detail::default());

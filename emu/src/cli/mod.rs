@@ -6,6 +6,7 @@ mod direct_drive;
 mod failure;
 mod fvp;
 mod map;
+mod named_files;
 mod npu;
 mod options;
 mod outputs;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use npu_model::Variant;
 
+use super::named_files::{NamedFiles, Use};
 use super::{Failure, supervise, terminal};
 use crate::devices::ShutdownRules;
 use crate::diagnose::Scrutiny;
@@ -115,6 +116,16 @@ pub fn open_now(port: &mut Port) -> Result<(), Failure> {
 }
 
 impl MachineOptions {
+    /// The files that a run reads, apart from its firmware, and the UARTs' logs.
+    pub fn named_files(&self, guest_arguments: &[String]) -> NamedFiles {
+        let targets = self.uart.iter().filter_map(|option| Some(option.split_once('=')?.1));
+        NamedFiles::default()
+            .with(Use::Read, self.image.iter().chain(&self.platform))
+            .with(Use::Given, self.data.iter().map(|data| &data.path))
+            .with(Use::Given, guest_arguments.iter().map(|argument| host::path_in(argument)))
+            .with(Use::Logged, targets.filter(|target| !target.starts_with("tcp:")))
+    }
+
     /// A machine with `firmware` loaded, whose console is this process's standard input and output.
     pub fn session(&self, firmware: &Path, guest_arguments: &[String]) -> Result<Session, Failure> {
         let mut host = Host::default();
@@ -151,12 +162,7 @@ impl MachineOptions {
 
     /// The time limit starts now. Ctrl-C ends the run too.
     pub fn limits(&self) -> Limits {
-        Limits {
-            instructions: self.max_instructions,
-            cycles: None,
-            wall_clock: self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
-            interrupt: Some(supervise::ctrl_c()),
-        }
+        Limits { instructions: self.max_instructions, cycles: None, cutoff: supervise::cutoff(self.timeout) }
     }
 
     fn wire_uarts(&self, platform: &Platform) -> Result<BTreeMap<String, UartWiring>, Failure> {

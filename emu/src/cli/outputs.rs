@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::named_files::{NamedFiles, Use};
 use super::options::{FileAt, parse_file_at};
 use super::{Failure, terminal};
 use crate::devices::display;
@@ -40,23 +41,18 @@ pub struct Outputs {
 }
 
 impl OutputOptions {
+    pub fn name_files(&self, files: NamedFiles) -> NamedFiles {
+        let files = files.with(Use::Dumped, self.dump.iter().map(|dump| &dump.path));
+        files.with(Use::Written, self.screenshot.iter().chain(&self.report))
+    }
+
     pub fn check(&self, session: &Session) -> Result<Outputs, Failure> {
         let dumps = self.dump.iter().map(|dump| Dump::new(dump, session)).collect::<Result<Vec<_>, _>>()?;
         for path in dumps.iter().map(|dump| &dump.path).chain(&self.screenshot).chain(&self.report) {
-            check_output(path, session)?;
+            files::check_writable(path)?;
         }
         Ok(Outputs { dumps, screenshot: self.screenshot.clone(), report: self.report.clone() })
     }
-}
-
-pub fn check_output(path: &Path, session: &Session) -> Result<(), Failure> {
-    files::check_writable(path)?;
-    let real = path.canonicalize().ok();
-    if real.is_some() && session.images.iter().any(|image| image.path.canonicalize().ok() == real) {
-        let problem = format!("{} is the firmware, and would be overwritten", path.display());
-        return Err(SetupError::unsuitable(problem, "name another file for the output").into());
-    }
-    Ok(())
 }
 
 impl Dump {

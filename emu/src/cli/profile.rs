@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use npu_model::{Recording, Variant};
 
+use super::named_files::Use;
 use super::options::MachineOptions;
-use super::outputs::{OutputOptions, Outputs, check_output, note_failure};
+use super::outputs::{OutputOptions, Outputs, note_failure};
 use super::{Failure, Outcome, supervise, terminal};
 use crate::devices::ethos_u::EthosU;
 use crate::diagnose::map::MemoryMap;
@@ -16,7 +17,7 @@ use crate::session::{Session, Verdict};
 
 const EXAMPLES: &str = "\
 Examples:
-  emu profile firmware.elf --phase inference=run_model --html profile.html
+  emu profile firmware.elf --phase inference=execute --html profile.html
   emu profile tests.elf --coverage coverage.info && genhtml coverage.info -o coverage
 
 The tables go to standard error. The exit status is that of `emu run`.";
@@ -102,6 +103,9 @@ impl Profiling {
 
 impl Profile {
     pub fn execute(self) -> Outcome {
+        let files = self.machine.named_files(&self.guest_arguments);
+        let files = files.with(Use::Read, self.debug_db.iter().chain([&self.firmware]));
+        self.outputs.name_files(files).with(Use::Written, self.own_outputs()).check()?;
         let report = self.outputs.report.as_deref();
         let (profiling, detail) = self.prepare().map_err(|failure| failure.reported_to(report))?;
         let (session, outputs, mut verdict, profile) = profiling.run(&self.machine, detail);
@@ -127,11 +131,13 @@ impl Profile {
         Ok(verdict.status)
     }
 
+    fn own_outputs(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.html, &self.chrome_trace, &self.folded, &self.coverage].into_iter().flatten()
+    }
+
     fn prepare(&self) -> Result<(Profiling, Detail), Failure> {
         let session = self.machine.session(&self.firmware, &self.guest_arguments)?;
-        for path in [&self.html, &self.chrome_trace, &self.folded, &self.coverage].into_iter().flatten() {
-            check_output(path, &session)?;
-        }
+        self.own_outputs().try_for_each(|path| files::check_writable(path))?;
         let mut layers = Layers::default();
         self.debug_db.iter().try_for_each(|path| layers.read(path))?;
         let lines = self.lines || self.html.is_some() || self.outputs.report.is_some();

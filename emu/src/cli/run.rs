@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use super::named_files::Use;
 use super::options::{MachineOptions, parse_listen_address};
 use super::outputs::{OutputOptions, Outputs, note_failure};
 use super::trace::TraceOptions;
@@ -45,6 +46,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Outcome {
+        let files = self.machine.named_files(&self.guest_arguments).with(Use::Read, [&self.firmware]);
+        self.outputs.name_files(files).with(Use::Written, &self.trace.trace_file).check()?;
         let report = self.outputs.report.as_deref();
         let (mut session, outputs) = self.prepare().map_err(|failure| failure.reported_to(report))?;
         let dump = self.dump_ops.as_deref().map(Dump::create).transpose();

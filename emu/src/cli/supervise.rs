@@ -15,12 +15,18 @@ use crate::diagnostic::{self, Diagnostic};
 use crate::gdb;
 use crate::machine::{Limits, Observer};
 use crate::session::{Session, Verdict, status};
+use crate::stop::Cutoff;
 
 /// Progress shows once the firmware has been silent for this long.
 const SILENCE: Duration = Duration::from_secs(1);
 
+/// Ends a run on Ctrl-C, or once `timeout` has passed from now.
+pub fn cutoff(timeout: Option<Duration>) -> Cutoff {
+    Cutoff { wall_clock: timeout.and_then(|timeout| Instant::now().checked_add(timeout)), interrupt: Some(ctrl_c()) }
+}
+
 /// A flag that Ctrl-C sets. A second Ctrl-C ends the process at once.
-pub fn ctrl_c() -> Arc<AtomicBool> {
+fn ctrl_c() -> Arc<AtomicBool> {
     static PRESSED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
         let on_press = || {
             if PRESSED.swap(true, Ordering::Relaxed) {
@@ -52,7 +58,7 @@ pub fn debug(
     };
     #[cfg(feature = "unicorn")]
     if session.aarch64.is_some() {
-        return crate::a64::debug(session, limits, &show, serve);
+        return gdb::aarch64::debug(session, limits, &show, serve);
     }
     let mut debuggee = gdb::CortexM::new(session, limits, observers, &show);
     let stop = serve(&mut debuggee)?;

@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use super::Failure;
-use super::outputs::{check_output, note_failure};
+use super::outputs::note_failure;
 use crate::files::FileError;
 use crate::image::{Symbol, SymbolKind};
-use crate::observe::trace::Trace;
 use crate::session::{Session, SetupError, Verdict, status};
 use crate::stop::Stop;
+use crate::trace::Trace;
 use crate::units::{self, Bytes};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct TraceOptions {
     trace_function: Vec<String>,
     /// Trace to a file instead
     #[arg(long, value_name = "FILE")]
-    trace_file: Option<PathBuf>,
+    pub trace_file: Option<PathBuf>,
     /// End the run when the trace would pass this size
     #[arg(long, value_name = "SIZE", default_value = "4G", value_parser = units::parse_size)]
     trace_limit: u64,
@@ -62,10 +62,7 @@ impl TraceOptions {
         let only = self.trace_function.iter().map(|name| functions_called(name, session));
         let only = only.collect::<Result<Vec<_>, _>>()?.concat();
         let output: Box<dyn Write> = match &self.trace_file {
-            Some(path) => {
-                check_output(path, session)?;
-                Box::new(BufWriter::new(File::create(path).map_err(|source| self.write_error(source))?))
-            }
+            Some(path) => Box::new(BufWriter::new(File::create(path).map_err(|source| self.write_error(source))?)),
             // Unbuffered, so that our other messages keep their place in it.
             None => Box::new(io::stderr()),
         };

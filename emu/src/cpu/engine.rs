@@ -21,11 +21,13 @@ pub enum Engine {
     Jit,
     /// Unicorn for the code that it gets right, the interpreter for the rest
     Unicorn,
-    /// For tests: compiles every block before its first run
-    #[value(hide = true)]
+    /// For tests, in debug builds: compiles every block before its first run
+    #[cfg_attr(debug_assertions, value(hide = true))]
+    #[cfg_attr(not(debug_assertions), value(skip))]
     JitEager,
-    /// For tests: compiles a block once it has run a few times, so that regions have loops and calls
-    #[value(hide = true)]
+    /// For tests, in debug builds: compiles a block once it has run a few times, so that regions have loops and calls
+    #[cfg_attr(debug_assertions, value(hide = true))]
+    #[cfg_attr(not(debug_assertions), value(skip))]
     JitEarly,
 }
 

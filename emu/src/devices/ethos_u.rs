@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use npu_model::{Beats, Effect, Fault, FaultKind, Job, Npu, Options, Variant};
+use npu_model::{Effect, Fault, FaultKind, Npu, Options, Variant};
 
 use crate::bus::{BusError, Context, Device, Event, Memory, Width};
 use crate::diagnostic::Diagnostic;
 use crate::host::Host;
-use crate::stop::Stop;
+use crate::npu_outcome::{NpuTotals, fault_diagnostic, hazard_diagnostic};
+use crate::stop::{Cutoff, Stop};
 
 const STATUS: u32 = 0x04;
 const RUNNING: u32 = 1;
@@ -16,28 +17,6 @@ const RUNNING: u32 = 1;
 const RESET: u32 = 0x0C;
 /// The control registers end here. The PMU's counters, which lie above, change as time passes.
 const CONTROL_END: u32 = 0x100;
-
-/// What all jobs since power-on add up to.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct NpuTotals {
-    pub jobs: u64,
-    /// Jobs that ended in an error.
-    pub faults: u64,
-    pub macs: u64,
-    /// An estimate.
-    pub active_cycles: u64,
-    pub beats: Beats,
-}
-
-impl NpuTotals {
-    pub fn add(&mut self, job: &Job) {
-        self.jobs += 1;
-        self.faults += u64::from(job.fault.is_some());
-        self.macs += job.macs;
-        self.active_cycles = self.active_cycles.saturating_add(job.cycles);
-        self.beats += job.beats;
-    }
-}
 
 #[derive(Clone)]
 pub struct EthosU {
@@ -47,39 +26,54 @@ pub struct EthosU {
     time: u64,
     totals: NpuTotals,
     is_busy: bool,
+    was_cut_off: bool,
 }
 
 /// The RAM that is wired to the NPU's ports.
-struct Reachable<'a>(&'a mut Memory);
+struct Reachable<'a> {
+    memory: &'a mut Memory,
+    cutoff: &'a Cutoff,
+}
 
 impl Reachable<'_> {
     fn allow(&self, address: u64, write: bool) -> Option<u32> {
         let address = u32::try_from(address).ok()?;
-        let spec = self.0.spec(self.0.locate(address)?.ram);
+        let spec = self.memory.spec(self.memory.locate(address)?.ram);
         (spec.npu_reachable && !(write && spec.read_only)).then_some(address)
     }
 }
 
 impl npu_model::Memory for Reachable<'_> {
     fn read(&mut self, address: u64, length: usize) -> Option<&[u8]> {
-        self.0.slice(self.allow(address, false)?, length)
+        self.memory.slice(self.allow(address, false)?, length)
     }
 
     fn write(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
-        self.0.slice_mut(self.allow(address, true)?, length)
+        self.memory.slice_mut(self.allow(address, true)?, length)
     }
 
     fn read_and_write(&mut self, read: Range<u64>, write: Range<u64>) -> Option<(&[u8], &mut [u8])> {
         let allowed = |range: Range<u64>, write| {
             Some((self.allow(range.start, write)?, (range.end - range.start).try_into().ok()?))
         };
-        self.0.slice_pair(allowed(read, false)?, allowed(write, true)?)
+        self.memory.slice_pair(allowed(read, false)?, allowed(write, true)?)
+    }
+
+    fn is_cancelled(&mut self) -> bool {
+        self.cutoff.reached().is_some()
     }
 }
 
 impl EthosU {
     pub fn new(variant: Variant, irq: u16, options: Options) -> Self {
-        Self { npu: Npu::new(variant, options), irq, time: 0, totals: NpuTotals::default(), is_busy: false }
+        Self {
+            npu: Npu::new(variant, options),
+            irq,
+            time: 0,
+            totals: NpuTotals::default(),
+            is_busy: false,
+            was_cut_off: false,
+        }
     }
 
     pub fn variant(&self) -> Variant {
@@ -88,6 +82,11 @@ impl EthosU {
 
     pub fn totals(&self) -> NpuTotals {
         self.totals
+    }
+
+    /// Whether a job was left half done, after which the run cannot go on.
+    pub fn was_cut_off(&self) -> bool {
+        self.was_cut_off
     }
 
     /// Observers that want operations in [`Event::NpuJob`] raise the recording level here.
@@ -108,7 +107,11 @@ impl EthosU {
 
     fn start(&mut self, cx: &mut Context) {
         self.npu.options_mut().memory_timing = cx.signals.memory_timing;
-        let job = self.npu.start(&mut Reachable(cx.memory));
+        let job = self.npu.start(&mut Reachable { memory: cx.memory, cutoff: &cx.host.cutoff });
+        if job.fault.as_ref().is_some_and(|fault| fault.kind == FaultKind::Cancelled) {
+            self.was_cut_off = true;
+            return cx.signals.request_stop(cx.host.cutoff.reached().unwrap_or(Stop::Interrupted));
+        }
         self.totals.add(&job);
         self.is_busy = true;
         tracing::debug!(target: "npu", stream = job.stream_address, estimated_cycles = job.cycles, "job started");
@@ -121,31 +124,6 @@ impl EthosU {
         }
         cx.signals.emit(Event::NpuJob(Arc::new(job)));
     }
-}
-
-pub fn hazard_diagnostic(hazard: &npu_model::Hazard) -> Diagnostic {
-    Diagnostic::warning("npu-hazard", hazard.to_string())
-        .note("the results here are those of running the commands in order; hardware may give others")
-        .help("if Vela made this stream, check that its regions do not overlap in memory")
-}
-
-pub fn fault_diagnostic(fault: &Fault) -> Diagnostic {
-    let (code, help) = match fault.kind {
-        FaultKind::Bus => {
-            ("npu-bus-error", "keep the model and its arena in memory that the NPU can reach, at their full size")
-        }
-        FaultKind::Misaligned => ("npu-misaligned", "align the model and its arena to 16 bytes"),
-        FaultKind::Weights => {
-            ("npu-bad-weights", "check that nothing overwrote the model, and that it is compiled for this NPU")
-        }
-        FaultKind::Data => ("npu-bad-data", "check the model's inputs: an index or a divisor is illegal"),
-        FaultKind::Limit => ("npu-limit", "check the stream's loops and sizes with `emu npu disasm`"),
-        FaultKind::Unsupported => {
-            ("npu-unmodelled", "Vela 5.2 never asks for this; if it made the stream, the stream is damaged")
-        }
-        _ => ("npu-bad-stream", "check that nothing overwrote the model, and look at it with `emu npu disasm`"),
-    };
-    Diagnostic::error(code, format!("the NPU stopped: {fault}")).help(help)
 }
 
 /// Says what lies at the address of a bus error.
@@ -211,5 +189,38 @@ impl Device for EthosU {
 
     fn is_steady(&self, offset: u32, _host: &Host) -> bool {
         offset < CONTROL_END
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+    use crate::bus::{Bus, RamSpec, Span};
+
+    #[test]
+    fn a_time_limit_ends_a_job_between_operations_and_is_no_fault_of_the_firmware() {
+        const BASE: u32 = 0x4000_0000;
+        const CMD: u32 = 0x08;
+        const QSIZE: u32 = 0x20;
+        // Copies four bytes from 0x40 to 0x50.
+        const STREAM: [u32; 8] = [0x4030, 0x40, 0x4031, 0x50, 0x4032, 4, 0x0010, 0xFFFF_0000];
+        for (wall_clock, stop, copied) in [(None, None, 7), (Some(Instant::now()), Some(Stop::Timeout), 0)] {
+            let mut bus = Bus::default();
+            let spec = RamSpec { name: "ram".into(), size: 4096, fill: [0; 2], npu_reachable: true, read_only: false };
+            let ram = bus.memory.add_ram(spec);
+            bus.memory.map_ram(ram, 0).unwrap();
+            bus.memory.write(0, bytemuck::bytes_of(&STREAM)).unwrap();
+            bus.memory.write(0x40, &[7]).unwrap();
+            let npu = bus.add_device("npu", Box::new(EthosU::new("u55-128".parse().unwrap(), 0, Options::default())));
+            bus.map_device(npu, Span { first: BASE, last: BASE + 0xFFF }, 0);
+            bus.host.cutoff.wall_clock = wall_clock;
+            for (offset, value) in [(QSIZE, 32), (CMD, 1)] {
+                bus.write_device(BASE + offset, Width::Word, value, 0).unwrap();
+            }
+            assert_eq!((bus.memory.read_u32(0x50), &bus.signals.stop), (Some(copied), &stop));
+            assert_eq!(bus.signals.diagnostics, []);
+        }
     }
 }

@@ -10,9 +10,9 @@ use super::run::{EndlessLoops, Handlers, npu_region};
 use super::sanitize::Sanitizer;
 use crate::bus::{Bus, Event};
 use crate::cpu::Cpu;
-use crate::devices::ethos_u::fault_diagnostic;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::machine::{Observer, Step};
+use crate::npu_outcome::fault_diagnostic;
 use crate::stop::Stop;
 
 /// How closely a run is watched.

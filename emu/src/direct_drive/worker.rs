@@ -12,10 +12,10 @@ use super::handle::Buffer;
 use super::inference::{Inference, Status};
 use super::network::Network;
 use super::{Event, Events, fit, pmu};
-use crate::devices::ethos_u::{fault_diagnostic, hazard_diagnostic};
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::model::session::{MemoryMode, Session};
+use crate::model::runner::{MemoryMode, Runner};
 use crate::model::{CONSTANTS, Model, ModelError, SCRATCH};
+use crate::npu_outcome::{fault_diagnostic, hazard_diagnostic};
 
 /// Where Vela's `--separate-io-regions` puts them.
 pub const INPUTS: usize = 3;
@@ -107,17 +107,17 @@ impl Worker {
             }
             None => task.bind_regions(),
         };
-        let mut session = self.session(task, &bindings)?;
+        let mut runner = self.runner(task, &bindings)?;
         // In a whole model, an output may lie where an input did.
         let (filled, kept) = match model {
             Some(_) => bindings.split_at(task.inputs.len()),
             None => (&bindings[..], &bindings[..]),
         };
         for Binding { buffer, region, range } in filled {
-            buffer.read_into(session.bytes(*region, range.clone())?)?;
+            buffer.read_into(runner.bytes(*region, range.clone())?)?;
         }
-        pmu::start(&mut session.npu, &task.inference.wanted, &self.events);
-        let job = session.run();
+        pmu::start(&mut runner.npu, &task.inference.wanted, &self.events);
+        let job = runner.run();
         let mut findings = if model.is_none() { fit::to_stream(part, &bindings, &job) } else { Vec::new() };
         findings.extend(job.hazards.iter().map(hazard_diagnostic).chain(job.fault.iter().map(fault_diagnostic)));
         self.events.send(Event::Job(part.variant, job.into()));
@@ -126,14 +126,14 @@ impl Worker {
         }
         let mut stored = Ok(());
         task.inference.advance(|| {
-            stored = store(&mut session, kept);
-            if stored.is_ok() { Status::Ok(pmu::read(&session.npu, &task.inference.wanted)) } else { Status::Error }
+            stored = store(&mut runner, kept);
+            if stored.is_ok() { Status::Ok(pmu::read(&runner.npu, &task.inference.wanted)) } else { Status::Error }
         });
         stored
     }
 
     /// A reset NPU with room for both the buffers and all that the stream reaches, so that a misfit can be measured.
-    fn session(&mut self, task: &Task, bindings: &[Binding]) -> Result<Session, Box<dyn Error>> {
+    fn runner(&mut self, task: &Task, bindings: &[Binding]) -> Result<Runner, Box<dyn Error>> {
         let mut part = task.network.part.clone();
         if task.network.model.is_none() {
             for Binding { region, range, .. } in bindings {
@@ -144,10 +144,10 @@ impl Worker {
         // Linux's buffers are in DRAM, but a U55 cannot write there.
         let mode = if variant.family() == Family::U55 { MemoryMode::SharedSram } else { MemoryMode::DedicatedSram };
         self.options.memory_timing = self.memory.unwrap_or(MemoryTiming::typical(variant));
-        let mut session = Session::new(part, mode, self.options.clone())?;
-        session.npu = self.npus.entry(variant).or_insert(session.npu).clone();
-        session.npu.write_register(RESET_REGISTER, 0);
-        Ok(session)
+        let mut runner = Runner::new(part, mode, self.options.clone())?;
+        runner.npu = self.npus.entry(variant).or_insert(runner.npu).clone();
+        runner.npu.write_register(RESET_REGISTER, 0);
+        Ok(runner)
     }
 
     /// Returns whether there was an error among them.
@@ -158,9 +158,9 @@ impl Worker {
     }
 }
 
-fn store(session: &mut Session, bindings: &[Binding]) -> Result<(), Box<dyn Error>> {
+fn store(runner: &mut Runner, bindings: &[Binding]) -> Result<(), Box<dyn Error>> {
     for Binding { buffer, region, range } in bindings.iter().filter(|binding| binding.region != CONSTANTS) {
-        buffer.write(session.bytes(*region, range.clone())?)?;
+        buffer.write(runner.bytes(*region, range.clone())?)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use npu_model::{Kernels, MemoryTiming, Options, Recording, Role, Variant};
 
 use super::{accepted, fuzz, samples};
 use crate::cpu::Random;
-use crate::model::session::{MemoryMode, Session};
+use crate::model::runner::{MemoryMode, Runner};
 use crate::model::{CONSTANTS, MAX_REGION_BYTES, Model, Part, find_payloads};
 use crate::npu_view::operation_table;
 
@@ -37,11 +37,11 @@ fn containers() {
         let Some(mut model) = accepted(Model::parse(&bytes)) else { return false };
         let is_merely_large = |size: &u64| (1 << 24..=MAX_REGION_BYTES).contains(size);
         let part = model.parts.pop().filter(|part| !part.region_sizes.iter().any(is_merely_large));
-        if let Some(mut session) = part.and_then(|part| session(random, part)) {
-            model.inputs.iter().chain(&model.outputs).for_each(|tensor| _ = accepted(session.tensor(tensor)));
-            session.reset_state();
+        if let Some(mut runner) = part.and_then(|part| runner(random, part)) {
+            model.inputs.iter().chain(&model.outputs).for_each(|tensor| _ = accepted(runner.tensor(tensor)));
+            runner.reset_state();
             if random.one_in(16) {
-                session.run();
+                runner.run();
             }
         }
         true
@@ -63,14 +63,14 @@ fn mend_checksums(bytes: &mut [u8]) -> Option<()> {
     Some(())
 }
 
-fn session(random: &mut Random, part: Part) -> Option<Session> {
+fn runner(random: &mut Random, part: Part) -> Option<Runner> {
     let mut options = Options::default();
     (options.threads, options.work_limit) = (1, WORK_LIMIT);
     options.kernels = random.pick(&[Kernels::Fastest, Kernels::Fastest, Kernels::Portable, Kernels::Reference]);
     options.recording = random.pick(&[Recording::Off, Recording::Operations, Recording::Outputs]);
     options.memory_timing = random.choose(MemoryTiming::PROFILES.as_ref()).1;
     let mode = MemoryMode::likeliest(&part);
-    accepted(Session::new(part, mode, options))
+    accepted(Runner::new(part, mode, options))
 }
 
 /// A part, and where its weight and scale streams lie among its constants.
@@ -79,9 +79,9 @@ struct Sample(Part, Vec<Range<usize>>);
 fn stream_samples() -> Vec<Sample> {
     let parts = samples(FORMATS).into_iter().flat_map(|bytes| Model::parse(&bytes).unwrap().parts);
     let sample = |part: Part| {
-        let mut session = session(&mut Random(0), part.clone()).unwrap();
-        session.options_mut().recording = Recording::Operations;
-        let accesses = session.run().operations.into_iter().flat_map(|operation| operation.accesses);
+        let mut runner = runner(&mut Random(0), part.clone()).unwrap();
+        runner.options_mut().recording = Recording::Operations;
+        let accesses = runner.run().operations.into_iter().flat_map(|operation| operation.accesses);
         let streams = accesses.filter(|access| matches!(access.role, Role::Weights | Role::Scales | Role::Source));
         let length = part.region_sizes[CONSTANTS] as usize;
         let ranges = streams.map(|access| access.addresses.start as usize..access.addresses.end as usize);
@@ -121,13 +121,13 @@ fn fuzz_streams(target: &str, samples: &[Sample], change: impl Fn(&mut Random, &
         random.maybe_tear(&mut part.stream);
         npu_model::disassemble(part.variant, &part.stream).for_each(drop);
         npu_model::region_sizes(part.variant, &part.stream);
-        let Some(mut session) = session(random, part) else { return false };
-        if let Ok(arena) = session.bytes(crate::model::SCRATCH, 0..256) {
+        let Some(mut runner) = runner(random, part) else { return false };
+        if let Ok(arena) = runner.bytes(crate::model::SCRATCH, 0..256) {
             arena.fill_with(|| random.word() as u8);
         }
-        let job = session.run();
+        let job = runner.run();
         operation_table(&job);
-        job.fault.as_ref().map(crate::devices::ethos_u::fault_diagnostic).is_none()
+        job.fault.as_ref().map(crate::npu_outcome::fault_diagnostic).is_none()
     });
 }
 

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::{fuzz, tree};
 use crate::bus::{Bus, RamSpec};
-use crate::cpu::{CoreConfig, Cpu, Random};
-use crate::host::{Sandbox, Semihosting, semihosting_call, semihosting_call_64};
+use crate::cpu::Random;
+use crate::host::{Sandbox, Semihosting};
+use crate::semihosting::{call, call_64};
 
 const MAX_COMPONENTS: u32 = 4;
 const START: &str = "1/2/3/4/5/inner";
@@ -43,20 +44,19 @@ fn semihosting() {
     let mut before = surroundings(outer.path(), &inner);
     fuzz("semihosting", 300, |random| {
         furnish(&inner);
-        let (mut cpu, mut bus) = (Cpu::new(CoreConfig::default()), bus(&inner));
+        let mut bus = bus(&inner);
         let (mut opened, field_bytes) = (false, random.pick(&[4, 4, 8]));
         for _ in 0..100 {
             let operation = match random.below(3) {
                 0 => random.below(0x33),
                 _ => random.pick(&[OPEN, OPEN, OPEN, WRITE, READ, READ, SEEK, REMOVE, RENAME]),
             };
-            (cpu.r[0], cpu.r[1]) = (operation, argument(random, &mut bus, operation, field_bytes, &inner));
-            if field_bytes == 4 {
-                assert!(semihosting_call(&mut cpu, &mut bus));
-            } else {
-                cpu.r[0] = semihosting_call_64(&mut bus, operation, cpu.r[1].into(), &|_, at| Some(at), 0, 1) as u32;
-            }
-            opened |= operation == OPEN && cpu.r[0] != u32::MAX;
+            let argument = argument(random, &mut bus, operation, field_bytes, &inner);
+            let answer = match field_bytes {
+                4 => call(&mut bus, operation, argument, 0, 1),
+                _ => call_64(&mut bus, operation, argument.into(), &|_, at| Some(at), 0, 1) as u32,
+            };
+            opened |= operation == OPEN && answer != u32::MAX;
             let mut memory = [0; RAM_BYTES as usize];
             bus.memory.read(0, &mut memory).unwrap();
             assert_eq!(memchr::memmem::find(&memory, PRIVATE), None, "the guest has read a file outside");

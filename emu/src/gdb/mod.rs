@@ -1,5 +1,7 @@
-//! A GDB server. `protocol` speaks to GDB for any [`Debuggee`]; the rest makes a Cortex-M session one.
+//! A GDB server. `protocol` speaks to GDB for any [`Debuggee`]; `aarch64` and `cortex_m` make a session one.
 
+#[cfg(feature = "unicorn")]
+pub mod aarch64;
 mod cortex_m;
 mod history;
 mod monitor;
@@ -11,8 +13,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::ops::Range;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use cortex_m::CortexM;
 pub use gdbstub::common::Signal;
@@ -85,7 +86,7 @@ pub fn serve(
         match listener.accept() {
             Ok((stream, _)) => return protocol::converse(debuggee, stream, limits),
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-            Err(_) if limit_reached(limits).is_some() => return Ok(limit_reached(limits)),
+            Err(_) if let Some(stop) = limits.cutoff.reached() => return Ok(Some(stop)),
             Err(_) => std::thread::sleep(Duration::from_millis(10)),
         }
     }
@@ -94,12 +95,4 @@ pub fn serve(
 /// Whether the run has ended in a state that the user may want to look at.
 pub fn can_be_examined(stop: &Stop) -> bool {
     matches!(stop, Stop::Lockup | Stop::Asleep | Stop::Spinning | Stop::Diagnosed | Stop::Unmodelled(_))
-}
-
-/// The limits that hold while the program stands still.
-fn limit_reached(limits: &Limits) -> Option<Stop> {
-    if limits.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-        return Some(Stop::Interrupted);
-    }
-    limits.wall_clock.filter(|&limit| Instant::now() >= limit).map(|_| Stop::Timeout)
 }

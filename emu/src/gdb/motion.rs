@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::history::History;
-use super::{CortexM, Halt, Points, Signal, WatchKind, can_be_examined, limit_reached};
+use super::{CortexM, Halt, Points, Signal, WatchKind, can_be_examined};
 use crate::bus::{Bus, Direction, Event};
 use crate::cpu::system::{FaultRecord, number};
 use crate::cpu::{Access, Cause, Cpu};
@@ -246,7 +246,7 @@ impl CortexM<'_, '_> {
                 return halt;
             }
             end = begin;
-            if is_called() || limit_reached(self.limits).is_some() {
+            if is_called() || self.limits.cutoff.reached().is_some() {
                 self.seek(end);
                 return Halt::Called;
             }

@@ -17,7 +17,7 @@ use gdbstub::target::ext::monitor_cmd::*;
 use gdbstub::target::ext::target_description_xml_override::*;
 use gdbstub::target::{Target, TargetError, TargetResult};
 
-use super::{Debuggee, Halt, Motion, Points, Signal, limit_reached};
+use super::{Debuggee, Halt, Motion, Points, Signal};
 use crate::machine::Limits;
 use crate::stop::Stop;
 
@@ -42,7 +42,7 @@ pub fn converse(debuggee: &mut dyn Debuggee, stream: TcpStream, limits: &Limits)
         Ok(_) => None,
         Err(error) => {
             tracing::info!("the connection to GDB has ended: {error}");
-            limit_reached(limits)
+            limits.cutoff.reached()
         }
     })
 }
@@ -83,7 +83,7 @@ impl Connection for Wire {
 impl ConnectionExt for Wire {
     fn read(&mut self) -> io::Result<u8> {
         self.output.flush()?;
-        while limit_reached(&self.limits).is_none() {
+        while self.limits.cutoff.reached().is_none() {
             if let Some(byte) = self.first_byte()? {
                 self.input.consume(1);
                 return Ok(byte);

@@ -43,7 +43,7 @@ impl Console {
         self.mid_line
     }
 
-    pub(super) fn write(&mut self, bytes: &[u8]) -> Result<(), Stop> {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Stop> {
         let before = self.bytes.len();
         self.bytes.extend_from_slice(bytes);
         self.digest = self.digest.with(bytes);

@@ -1,5 +1,6 @@
 //! The files that the guest has open through semihosting.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom, Write};
 
@@ -7,12 +8,13 @@ use super::Sandbox;
 use super::sandbox::Refusal;
 
 const MAX_OPEN_FILES: usize = 256;
+const TEMPORARY_PREFIX: &str = "emu-tmpnam-";
 /// The magic, then one byte: SYS_EXIT_EXTENDED exists, and standard error can be opened.
 const FEATURES: &[u8] = b"SHFB\x03";
 
 /// An error number as C libraries for Arm know it, whatever the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Errno(pub u8);
+pub struct Errno(pub u8);
 
 impl Errno {
     pub const BAD_HANDLE: Self = Self(9);
@@ -47,7 +49,7 @@ impl From<Refusal> for Errno {
     }
 }
 
-pub(super) enum Handle {
+pub enum Handle {
     Console,
     Features(Cursor<&'static [u8]>),
     /// Unbuffered, so that other programs see what is written at once.
@@ -90,7 +92,7 @@ impl Handle {
     }
 }
 
-pub(super) struct Files {
+pub struct Files {
     sandbox: Sandbox,
     handles: Vec<Option<Handle>>,
 }
@@ -99,6 +101,11 @@ impl Files {
     pub fn new(sandbox: Sandbox) -> Self {
         // Some libraries use 0, 1 and 2 for the console without opening it.
         Self { sandbox, handles: (0..3).map(|_| Some(Handle::Console)).collect() }
+    }
+
+    /// What `SYS_TMPNAM` answers, which is the same in every run.
+    pub fn temporary_name(identifier: u8) -> String {
+        format!("{TEMPORARY_PREFIX}{identifier}")
     }
 
     /// `mode` counts through r, rb, r+, r+b, then the same for w and for a.
@@ -118,7 +125,7 @@ impl Files {
     }
 
     fn open_file(&self, name: &str, mode: u32) -> Result<File, Errno> {
-        let path = self.sandbox.resolve(name)?;
+        let path = self.sandbox.resolve(&on_host(name))?;
         // A pipe or a device could block the run for ever.
         if path.exists() && !path.is_file() {
             return Err(Errno::INVALID);
@@ -138,10 +145,31 @@ impl Files {
     }
 
     pub fn remove(&self, name: &str) -> Result<(), Errno> {
-        Ok(fs::remove_file(self.sandbox.resolve_entry(name)?)?)
+        Ok(fs::remove_file(self.sandbox.resolve_entry(&on_host(name))?)?)
     }
 
     pub fn rename(&self, from: &str, to: &str) -> Result<(), Errno> {
-        Ok(fs::rename(self.sandbox.resolve_entry(from)?, self.sandbox.resolve_entry(to)?)?)
+        Ok(fs::rename(self.sandbox.resolve_entry(&on_host(from))?, self.sandbox.resolve_entry(&on_host(to))?)?)
+    }
+}
+
+/// A temporary file's real name tells it from those of other runs in the same directory.
+fn on_host(name: &str) -> Cow<'_, str> {
+    if name.starts_with(TEMPORARY_PREFIX) { format!("{name}.{}", std::process::id()).into() } else { name.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temporary_name_is_fixed_for_the_guest_and_unique_on_the_host() {
+        let directory = tempfile::tempdir().unwrap();
+        let (mut files, name) = (Files::new(Sandbox::new(directory.path()).unwrap()), Files::temporary_name(7));
+        assert_eq!(name, "emu-tmpnam-7");
+        files.open(&name, 4).unwrap();
+        assert!(directory.path().join(format!("emu-tmpnam-7.{}", std::process::id())).exists());
+        files.rename(&name, "kept").unwrap();
+        assert!(directory.path().join("kept").exists());
     }
 }

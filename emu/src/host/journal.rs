@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 /// The host's answer to one request. Most requests are output, whose answer is the default.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Reply {
+pub struct Reply {
     pub value: i64,
     pub bytes: Vec<u8>,
 }

@@ -13,21 +13,19 @@ mod sandbox;
 mod semihosting;
 mod socket;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use arguments::{command_line, path_in, split_command_line};
 pub use console::Console;
+pub use files::{Errno, Files, Handle};
 pub use input::Input;
-pub use journal::Journal;
+pub use journal::{Journal, Reply};
 pub use port::{Port, PortId, Received};
 pub use sandbox::Sandbox;
-pub use semihosting::{Semihosting, semihosting_call, semihosting_call_64};
+pub use semihosting::{Refused, Semihosting};
 pub use socket::Socket;
 
-use crate::stop::Stop;
-use journal::Reply;
+use crate::stop::{Cutoff, Stop};
 
 /// The text with which TVM and Arm's core platform ask the FVP to stop.
 pub const USUAL_SHUTDOWN_TAG: &str = "EXITTHESIM";
@@ -40,9 +38,8 @@ pub struct Host {
     /// None when semihosting is off.
     pub semihosting: Option<Semihosting>,
     pub journal: Journal,
-    /// These two end a wait for input, as they end a run.
-    pub interrupt: Option<Arc<AtomicBool>>,
-    pub deadline: Option<Instant>,
+    /// It ends a wait for input and an NPU's job, as it ends a run.
+    pub cutoff: Cutoff,
     ports: Vec<Port>,
     /// Idle time that no real time has passed for yet.
     idle_time: Duration,
@@ -74,17 +71,12 @@ impl Host {
     }
 
     /// Blocks until the console has input or has ended, and takes up to `limit` bytes.
-    fn read_console(&mut self, limit: usize) -> Result<Vec<u8>, Stop> {
+    pub fn read_console(&mut self, limit: usize) -> Result<Vec<u8>, Stop> {
         const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
         self.flush()?;
         self.input.open()?;
         while !self.input.wait(STOP_CHECK_INTERVAL) && self.input.may_bring_more() {
-            if self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-                return Err(Stop::Interrupted);
-            }
-            if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(Stop::Timeout);
-            }
+            self.cutoff.reached().map_or(Ok(()), Err)?;
         }
         Ok(std::iter::from_fn(|| self.input.take()).take(limit).collect())
     }

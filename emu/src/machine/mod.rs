@@ -10,9 +10,6 @@ mod run;
 mod snapshot;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Instant;
 
 pub use builder::{BuildError, Fittings, UartWiring};
 pub use observer::{Observer, Step};
@@ -22,15 +19,14 @@ use crate::bus::{Bus, Event};
 use crate::cpu::{CoreConfig, Cpu, Executor};
 pub use crate::cpu::{Engine, EngineError};
 use crate::devices::SystemControl;
+use crate::stop::Cutoff;
 
 /// When a run is to stop although the firmware goes on. Counts are totals since power-on.
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
     pub instructions: Option<u64>,
     pub cycles: Option<u64>,
-    pub wall_clock: Option<Instant>,
-    /// Set from another thread or a signal handler.
-    pub interrupt: Option<Arc<AtomicBool>>,
+    pub cutoff: Cutoff,
 }
 
 pub struct Machine {

@@ -1,8 +1,5 @@
 //! The run loop: slices of instructions, with timers, exceptions, limits and observers in between.
 
-use std::sync::atomic::Ordering;
-use std::time::Instant;
-
 use super::idle::Probe;
 use super::{Limits, Machine, Observer, Step};
 use crate::bus::{Bus, Event};
@@ -10,7 +7,7 @@ use crate::cpu::blocks::{Insn, fetch};
 use crate::cpu::isa::{Site, find_encoding};
 use crate::cpu::system::Activity;
 use crate::cpu::{Cpu, Trap};
-use crate::host::semihosting_call;
+use crate::semihosting;
 use crate::stop::Stop;
 
 /// Cycles between looks at the host's clock, and between observers' ticks.
@@ -87,11 +84,7 @@ impl Machine {
             self.bus.signals.request_stop(stop);
         }
         observers.iter_mut().for_each(|observer| observer.tick(&self.cpu, &mut self.bus));
-        if limits.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
-            self.bus.signals.request_stop(Stop::Interrupted);
-        } else if limits.wall_clock.is_some_and(|limit| Instant::now() >= limit) {
-            self.bus.signals.request_stop(Stop::Timeout);
-        }
+        limits.cutoff.reached().into_iter().for_each(|stop| self.bus.signals.request_stop(stop));
     }
 
     /// When a device or one of the core's timers next does something.
@@ -163,18 +156,18 @@ impl Machine {
 
     fn handle_trap(&mut self, trap: Trap, observers: Observers) -> Result<(), Stop> {
         let (cpu, bus) = (&mut self.cpu, &mut self.bus);
-        let operation = cpu.r[0];
         match trap {
             Trap::Fault(fault) => cpu.raise(bus, fault),
             Trap::HostBreakpoint => return Err(Stop::Breakpoint),
             Trap::BreakInstruction(code) => match fetch(&bus.memory, cpu.pc, cpu.it) {
-                Ok(insn) if code == SEMIHOSTING && semihosting_call(cpu, bus) => {
+                Ok(insn) if code == SEMIHOSTING && bus.host.semihosting.is_some() => {
+                    let answer = semihosting::call(bus, cpu.r[0], cpu.r[1], cpu.now(), cpu.config.clock_hz);
                     if let Some(cut_short @ (Stop::Interrupted | Stop::Timeout)) = bus.signals.stop.clone() {
-                        // It was waiting for input, and waits again if the run goes on.
-                        (cpu.r[0], bus.signals.stop) = (operation, None);
+                        // The call is made again if the run goes on.
+                        bus.signals.stop = None;
                         return Err(cut_short);
                     }
-                    cpu.next_pc = insn.next_address();
+                    (cpu.r[0], cpu.next_pc) = (answer, insn.next_address());
                     cpu.retire(insn.it_after);
                     report_step(&insn, true, cpu, bus, &mut steppers(observers));
                     // What follows an exit is never entered.

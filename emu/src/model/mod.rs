@@ -5,7 +5,7 @@ pub mod npy;
 mod npz;
 mod payload;
 mod pte;
-pub mod session;
+pub mod runner;
 mod tflite;
 mod tflite_operators;
 

@@ -12,12 +12,11 @@ use crate::cpu::Cpu;
 use crate::devices::ethos_u::EthosU;
 use crate::diagnostic::Diagnostic;
 use crate::files::{self, FileError};
+use crate::json::{self, FORMAT};
 use crate::machine::Observer;
 use crate::model::{DataType, Kind, npy};
-use crate::report::write_json;
 
 const INDEX: &str = "operations.json";
-const FORMAT: u32 = 1;
 /// Firmware can start jobs for ever, so a dump ends at one of these.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_BYTES: usize = 2 << 30;
@@ -70,7 +69,7 @@ impl Dump {
         }
         // An earlier dump's list must not outlive its files.
         let mut index = Index { format: FORMAT, complete: false, operations: Vec::new() };
-        write_json(&directory.join(INDEX), &index)?;
+        json::write(&directory.join(INDEX), &index)?;
         index.complete = true;
         Ok(Self { directory: directory.to_owned(), index, jobs: 0, bytes: 0, failure: None })
     }
@@ -102,7 +101,7 @@ impl Dump {
 
     /// Writes the list of operations. Gives a warning if the dump is cut short.
     pub fn finish(self) -> Result<Option<Diagnostic>, FileError> {
-        write_json(&self.directory.join(INDEX), &self.index)?;
+        json::write(&self.directory.join(INDEX), &self.index)?;
         let message = format!("the dump holds only the first {} operations", self.index.operations.len());
         let warning = Diagnostic::warning("npu-dump-limit", message)
             .note(format!("a dump ends after {MAX_OPERATIONS} operations or {} GiB", MAX_BYTES >> 30));

@@ -11,7 +11,7 @@ pub use table::operation_table;
 use npu_model::{Access, Operation};
 use serde::{Deserialize, Serialize};
 
-use crate::report::BeatsReport;
+use crate::json::BeatsReport;
 
 /// One operation, as reports and dumps hold it. Fields are only ever added.
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::BeatsReport;
+use crate::json::BeatsReport;
 
 #[derive(Serialize, Deserialize)]
 pub struct Figures {

@@ -147,8 +147,7 @@ impl Session {
         if self.machine.cpu.instructions == 0 && self.has_failed_sanitizer() {
             return Stop::Diagnosed;
         }
-        let host = &mut self.machine.bus.host;
-        (host.interrupt, host.deadline) = (limits.interrupt.clone(), limits.wall_clock);
+        self.machine.bus.host.cutoff = limits.cutoff.clone();
         let firmware = Firmware::new(&self.images, &self.platform);
         if let Some(core) = &mut self.aarch64 {
             let stop = core.run(&mut self.machine, &firmware, limits, observers);

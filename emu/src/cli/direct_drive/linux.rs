@@ -6,11 +6,12 @@ use std::process::Command;
 use npu_model::{Options, Recording, Variant};
 
 use super::DirectDrive;
+use crate::cli::named_files::{NamedFiles, Use};
 use crate::cli::{Failure, Outcome, terminal};
-use crate::devices::ethos_u::NpuTotals;
 use crate::diagnostic::Diagnostic;
 use crate::direct_drive::{self, Event, Interface, Settings};
 use crate::files;
+use crate::npu_outcome::NpuTotals;
 use crate::npu_view::{Dump, operation_table};
 use crate::report::{NpuReport, Report};
 use crate::session::status;
@@ -56,11 +57,8 @@ impl Log {
 
 impl DirectDrive {
     pub fn execute(self) -> Outcome {
-        let report = self.report.as_ref().and_then(|report| report.canonicalize().ok());
-        let mut inputs = self.command.iter().map(Into::into).chain(self.uapi.clone());
-        if report.is_some_and(|report| inputs.any(|input| input.canonicalize().is_ok_and(|input| input == report))) {
-            return Err(Failure::new("the report would overwrite an input\n  help: name another file for it"));
-        }
+        let files = NamedFiles::default().with(Use::Read, &self.command).with(Use::Read, &self.uapi);
+        files.with(Use::Written, &self.report).check()?;
         self.run().map_err(|failure| failure.reported_to(self.report.as_deref()))
     }
 

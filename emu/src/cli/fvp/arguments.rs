@@ -7,7 +7,9 @@ use std::time::Duration;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::cli::Failure;
+use crate::cli::named_files::{NamedFiles, Use};
 use crate::cli::options::{FileAt, parse_file_at, parse_seconds};
+use crate::cli::outputs::OutputOptions;
 use crate::machine::Engine;
 use crate::{files, units};
 
@@ -100,6 +102,12 @@ struct WithoutEffect {
     min_sync_latency: Option<String>,
 }
 
+impl Arguments {
+    pub fn outputs(&self) -> OutputOptions {
+        OutputOptions { dump: self.dump.clone(), screenshot: self.screenshot.clone(), report: self.report.clone() }
+    }
+}
+
 /// One `NAME=VALUE`.
 #[derive(Debug, PartialEq)]
 pub struct Assignment {
@@ -133,6 +141,13 @@ impl CommandLine {
         images.extend(self.positions("bare_images").zip(&self.arguments.bare_images));
         images.sort();
         images.into_iter().map(|(_, image)| Path::new(file_name(image))).collect()
+    }
+
+    /// All but those that parameters name.
+    pub fn named_files(&self) -> NamedFiles {
+        let Arguments { config_file, data, .. } = &self.arguments;
+        let files = NamedFiles::default().with(Use::Read, self.images()).with(Use::Read, config_file);
+        self.arguments.outputs().name_files(files.with(Use::Given, data.iter().map(|data| &data.path)))
     }
 
     /// Those of `-C` and `-f` in the order given, since a later one wins.

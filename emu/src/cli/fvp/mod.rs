@@ -18,9 +18,9 @@ use std::time::Instant;
 
 pub use names::of_program;
 
-use super::outputs::{OutputOptions, Outputs};
+use super::outputs::Outputs;
 use super::{Failure, Outcome, supervise, terminal};
-use crate::diagnostic::Severity;
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::files;
 use crate::host::{Console, Host, Input};
 use crate::image::Image;
@@ -38,7 +38,7 @@ const STOPPING: &str = "Info: Simulation is stopping. Reason:";
 
 const EXAMPLES: &str = "\
 Examples:
-  emu fvp FVP_Corstone_SSE-300_Ethos-U55 -a firmware.elf -C mps3_board.uart0.out_file=-
+  emu fvp FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- -C mps4_board.uart0.shutdown_on_eot=1
   emu fvp FVP_Corstone_SSE-320 --help
   emu fvp --install ~/.local/bin";
 
@@ -89,8 +89,13 @@ fn try_as(name: &str, words: Vec<OsString>) -> Outcome {
             None => terminal::print(configure::listing(model))?,
         }
     } else {
-        let run = Run::prepare(model, &command_line);
-        return run.map_err(|failure| failure.reported_to(arguments.report.as_deref()))?.execute();
+        let reported = |failure: Failure| failure.reported_to(arguments.report.as_deref());
+        let files = command_line.named_files();
+        files.check()?;
+        let (settings, warnings) =
+            command_line.assignments().and_then(|all| configure::configure(model, &all)).map_err(reported)?;
+        settings.name_files(files).check()?;
+        return Run::prepare(&command_line, settings, warnings).map_err(reported)?.execute();
     }
     Ok(0)
 }
@@ -103,16 +108,15 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn prepare(model: Model, command_line: &'a CommandLine) -> Result<Self, Failure> {
-        let arguments = &command_line.arguments;
-        let (settings, warnings) = configure::configure(model, &command_line.assignments()?)?;
+    fn prepare(command_line: &'a CommandLine, settings: Settings, warnings: Vec<Diagnostic>) -> Result<Self, Failure> {
+        let (arguments, model) = (&command_line.arguments, settings.model);
         if let Some(plugin) = arguments.plugin.iter().find(|plugin| !is_gdb_plugin(plugin)) {
             return Err(Failure::new(format!("cannot load {}: only the GDB plug-in has a stand-in", plugin.display())));
         }
         let contents = Contents {
             images: command_line.images().into_iter().map(Image::open).collect::<Result<_, _>>()?,
             data: arguments.data.iter().map(|data| Data::read(&data.path, &data.place)).collect::<Result<_, _>>()?,
-            guest_files: settings.guest_paths().iter().map(|path| settings.directory().join(path)).collect(),
+            guest_files: settings.guest_files(),
             may_overhang: true,
         };
         let Some(firmware) = contents.images.first() else {
@@ -129,8 +133,7 @@ impl<'a> Run<'a> {
         let mut session = Session::new(settings.platform.clone(), contents, models, fittings)?;
         warnings.into_iter().for_each(|warning| session.machine.bus.signals.report(warning));
 
-        let (screenshot, report) = (arguments.screenshot.clone(), arguments.report.clone());
-        let outputs = OutputOptions { dump: arguments.dump.clone(), screenshot, report }.check(&session)?;
+        let outputs = arguments.outputs().check(&session)?;
         Ok(Self { arguments, settings, session, outputs })
     }
 
@@ -139,7 +142,7 @@ impl<'a> Run<'a> {
             terminal::print(format_args!("\n    emu {EMU_VERSION}: {} with {npu}\n\n", self.session.platform.name))?;
         }
         let (started, found_before) = (Instant::now(), self.session.machine.bus.signals.diagnostics.len());
-        let limits = self.limits(started);
+        let limits = self.limits();
         if !self.arguments.plugin.is_empty() {
             supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut [])?;
         }
@@ -153,18 +156,13 @@ impl<'a> Run<'a> {
         Ok(verdict.status)
     }
 
-    fn limits(&self, started: Instant) -> Limits {
+    fn limits(&self) -> Limits {
         let clock_hz = self.session.platform.cpu.clock_hz as f64;
         let simulated = self.arguments.simlimit.map(|time| (time.as_secs_f64() * clock_hz) as u64);
         Limits {
             instructions: None,
             cycles: simulated.into_iter().chain(self.arguments.cyclelimit).filter(|&cycles| cycles > 0).min(),
-            wall_clock: self
-                .arguments
-                .timelimit
-                .filter(|time| !time.is_zero())
-                .and_then(|time| started.checked_add(time)),
-            interrupt: Some(supervise::ctrl_c()),
+            cutoff: supervise::cutoff(self.arguments.timelimit.filter(|time| !time.is_zero())),
         }
     }
 

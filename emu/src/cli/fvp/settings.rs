@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use npu_model::Variant;
 
 use super::names::Model;
+use crate::cli::named_files::{NamedFiles, Use};
 use crate::cli::{Failure, options};
 use crate::devices::ShutdownRules;
 use crate::files;
@@ -67,13 +68,25 @@ impl Settings {
         self.semihosting || self.uarts.iter().any(|uart| uart.shutdown.on_eot || !uart.shutdown.tags.is_empty())
     }
 
-    pub fn directory(&self) -> &Path {
+    fn directory(&self) -> &Path {
         Path::new(if self.directory.is_empty() { "." } else { &self.directory })
     }
 
     /// The words of the guest's command line that may name files.
     pub fn guest_paths(&self) -> Vec<String> {
         host::split_command_line(&self.command_line).iter().skip(1).map(|word| host::path_in(word).to_owned()).collect()
+    }
+
+    pub fn guest_files(&self) -> Vec<PathBuf> {
+        self.guest_paths().iter().map(|path| self.directory().join(path)).collect()
+    }
+
+    pub fn name_files(&self, files: NamedFiles) -> NamedFiles {
+        let is_file = |name: &&String| !matches!(name.as_str(), "" | "-");
+        files
+            .with(Use::Given, self.guest_files())
+            .with(Use::Read, self.uarts.iter().map(|uart| &uart.in_file).filter(is_file))
+            .with(Use::Logged, self.uarts.iter().map(|uart| &uart.out_file).filter(is_file))
     }
 
     /// The FVP confines nothing, so besides its directories the guest may use the paths that the script hands it.

@@ -7,12 +7,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use npu_model::{Family, FaultKind, Job, Kernels, MemoryTiming, Options, Recording};
 
 use super::{about, tensors};
+use crate::cli::named_files::{NamedFiles, Use};
 use crate::cli::{Failure, Outcome, terminal};
-use crate::devices::ethos_u::{NpuTotals, fault_diagnostic, hazard_diagnostic};
 use crate::diagnostic::Diagnostic;
 use crate::files::{self, FileError};
-use crate::model::session::{MemoryMode, Session};
+use crate::model::runner::{MemoryMode, Runner};
 use crate::model::{Format, Model, TensorInfo};
+use crate::npu_outcome::{NpuTotals, fault_diagnostic, hazard_diagnostic};
 use crate::npu_view::{Dump, OperationReport, operation_table};
 use crate::report::{NpuReport, Report};
 use crate::session::status;
@@ -72,22 +73,9 @@ pub fn memory_profile() -> impl TypedValueParser<Value = MemoryTiming> {
 
 impl Run {
     pub fn execute(self) -> Outcome {
-        // A report must not replace a file that the run reads, even to say so.
-        self.check_overwrites()?;
+        let files = NamedFiles::default().with(Use::Read, self.input.iter().chain([&self.model]));
+        files.with(Use::Written, self.output.iter().chain(&self.report)).check()?;
         self.run().map_err(|failure| failure.reported_to(self.report.as_deref()))
-    }
-
-    fn check_overwrites(&self) -> Result<(), Failure> {
-        let sources: Vec<_> =
-            self.input.iter().chain([&self.model]).filter_map(|path| path.canonicalize().ok()).collect();
-        let is_source =
-            |path: &&PathBuf| path.is_file() && path.canonicalize().is_ok_and(|path| sources.contains(&path));
-        match self.output.iter().chain(&self.report).find(is_source) {
-            Some(path) => {
-                Err(about(path, "is an input, and would be overwritten\n  help: name another file for the output"))
-            }
-            None => Ok(()),
-        }
     }
 
     fn run(&self) -> Outcome {
@@ -103,9 +91,9 @@ impl Run {
         if mode == MemoryMode::DedicatedSram && variant.family() == Family::U55 {
             return Err(Failure::new("the U55 cannot write external memory, so it has no dedicated-sram mode"));
         }
-        let mut session = Session::new(part, mode, options).map_err(|error| about(&self.model, error))?;
+        let mut runner = Runner::new(part, mode, options).map_err(|error| about(&self.model, error))?;
         for tensor in model.inputs.iter().filter(|input| input.place.is_some()).chain(&model.outputs) {
-            session.tensor(tensor).map_err(|error| about(&self.model, error))?;
+            runner.tensor(tensor).map_err(|error| about(&self.model, error))?;
         }
 
         self.check_count("input", &self.input, &model.inputs)?;
@@ -120,7 +108,7 @@ impl Run {
         if inputs.is_empty() && !model.inputs.is_empty() {
             findings.push(Diagnostic::warning("npu-no-input", "no --input was given, so every input byte is 0"));
         }
-        let (job, totals) = self.infer(&mut session, &model.inputs, &inputs)?;
+        let (job, totals) = self.infer(&mut runner, &model.inputs, &inputs)?;
         findings.extend(job.hazards.iter().map(hazard_diagnostic).chain(job.fault.as_ref().map(fault_diagnostic)));
         let (mut reason, mut status) = match job.fault.as_ref().map(|fault| fault.kind) {
             None => ("exit", 0),
@@ -128,7 +116,7 @@ impl Run {
             Some(FaultKind::Limit) => ("npu-limit", status::STUCK_OR_LIMIT),
             Some(_) => ("fault", status::FAULT),
         };
-        if let Err(error) = self.write_files(&mut session, &model.outputs, &job, dump, &mut findings) {
+        if let Err(error) = self.write_files(&mut runner, &model.outputs, &job, dump, &mut findings) {
             findings.push(Diagnostic::error("host-failure", error.to_string()));
             (reason, status) = if status == 0 { ("host-failure", status::HOST_FAILURE) } else { (reason, status) };
         }
@@ -144,7 +132,7 @@ impl Run {
             terminal::print(operation_table(&job))?;
         } else if self.output.is_empty() && job.fault.is_none() {
             for (index, tensor) in model.outputs.iter().enumerate() {
-                terminal::print(tensors::preview(index, tensor, session.tensor(tensor)?))?;
+                terminal::print(tensors::preview(index, tensor, runner.tensor(tensor)?))?;
             }
         }
         Ok(status)
@@ -163,7 +151,7 @@ impl Run {
     /// Runs every inference, or up to a fault, and gives the last one's job.
     fn infer(
         &self,
-        session: &mut Session,
+        runner: &mut Runner,
         tensors: &[TensorInfo],
         inputs: &[Vec<u8>],
     ) -> Result<(Job, NpuTotals), Failure> {
@@ -171,28 +159,28 @@ impl Run {
         loop {
             // Every inference does the same, so the first shows a fault and the last is the one to record.
             let is_last = totals.jobs + 1 == self.repeat;
-            session.options_mut().recording = match (is_last || totals.jobs == 0, &self.dump_ops) {
+            runner.options_mut().recording = match (is_last || totals.jobs == 0, &self.dump_ops) {
                 (true, Some(_)) => Recording::Outputs,
                 (true, None) if self.stats || self.report.is_some() => Recording::Operations,
                 _ => Recording::Off,
             };
             let start = Instant::now();
             for (tensor, bytes) in tensors.iter().zip(inputs).filter(|(tensor, _)| tensor.place.is_some()) {
-                session.tensor(tensor)?.copy_from_slice(bytes);
+                runner.tensor(tensor)?.copy_from_slice(bytes);
             }
-            let job = session.run();
+            let job = runner.run();
             totals.add(&job);
             tracing::info!("inference {} took {:.3} ms of host time", totals.jobs, start.elapsed().as_secs_f64() * 1e3);
             if is_last || job.fault.is_some() {
                 return Ok((job, totals));
             }
-            session.reset_state();
+            runner.reset_state();
         }
     }
 
     fn write_files(
         &self,
-        session: &mut Session,
+        runner: &mut Runner,
         outputs: &[TensorInfo],
         job: &Job,
         dump: Option<Dump>,
@@ -200,7 +188,7 @@ impl Run {
     ) -> Result<(), FileError> {
         for (path, tensor) in self.output.iter().zip(outputs).filter(|_| job.fault.is_none()) {
             // Every output was found to have a place before the run.
-            tensors::write(path, tensor, session.tensor(tensor).unwrap_or_default())?;
+            tensors::write(path, tensor, runner.tensor(tensor).unwrap_or_default())?;
         }
         if let Some(mut dump) = dump {
             dump.add(job);

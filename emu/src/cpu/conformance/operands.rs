@@ -113,23 +113,7 @@ impl Operands<'_> {
             }
             Op::StoreSpecial { t: Reg::SP, kind: AccessKind::Exclusive, .. } => return None,
             Op::Alu { d: Reg::SP, .. } => self.alu_to_sp(op)?,
-            Op::Alu { d, .. }
-            | Op::MoveTop { d, .. }
-            | Op::Unary { d, .. }
-            | Op::Extend { d, .. }
-            | Op::ExtractField { d, .. }
-            | Op::InsertField { d, .. }
-            | Op::Multiply { d, .. }
-            | Op::MultiplyHalves { d, .. }
-            | Op::MultiplyHigh { d, .. }
-            | Op::Divide { d, .. }
-            | Op::Saturate { d, .. }
-            | Op::SaturateHalves { d, .. }
-            | Op::SaturatingAdd { d, .. }
-            | Op::Parallel { d, .. }
-            | Op::SelectBytes { d, .. }
-            | Op::SumDifferences { d, .. }
-            | Op::PackHalves { d, .. } => spare_sp(&[d])?,
+            op if let Some(d) = op.destination() => spare_sp(&[d])?,
             Op::ShiftLong { amount: Amount::Register(m), .. } => self.set_shift(m, 70),
             // QEMU gives zero for the 48-bit forms once they shift right by 48, though the operand has 64 bits.
             Op::ShiftRounding(RoundingShift { amount: Amount::Register(m), bits, .. }) => {

@@ -267,6 +267,31 @@ pub enum Op {
 }
 
 impl Op {
+    /// The register that an integer operation of Armv8.0-M writes, if it has one result and reaches no memory.
+    #[cfg(any(test, feature = "unicorn"))]
+    pub fn destination(&self) -> Option<Reg> {
+        match *self {
+            Self::Alu { d, .. }
+            | Self::MoveTop { d, .. }
+            | Self::Unary { d, .. }
+            | Self::Extend { d, .. }
+            | Self::ExtractField { d, .. }
+            | Self::InsertField { d, .. }
+            | Self::Multiply { d, .. }
+            | Self::MultiplyHalves { d, .. }
+            | Self::MultiplyHigh { d, .. }
+            | Self::Divide { d, .. }
+            | Self::Saturate { d, .. }
+            | Self::SaturateHalves { d, .. }
+            | Self::SaturatingAdd { d, .. }
+            | Self::Parallel { d, .. }
+            | Self::SelectBytes { d, .. }
+            | Self::SumDifferences { d, .. }
+            | Self::PackHalves { d, .. } => Some(d),
+            _ => None,
+        }
+    }
+
     /// Whether the instruction may go on anywhere but at the next one, or change how the next one is fetched.
     pub fn ends_block(&self) -> bool {
         match self {

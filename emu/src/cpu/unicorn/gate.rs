@@ -89,22 +89,7 @@ impl Tracker {
                 self.conditions.divides = true;
                 self.overwrite(d)
             }
-            Op::Alu { d, .. }
-            | Op::MoveTop { d, .. }
-            | Op::Unary { d, .. }
-            | Op::Extend { d, .. }
-            | Op::ExtractField { d, .. }
-            | Op::InsertField { d, .. }
-            | Op::Multiply { d, .. }
-            | Op::MultiplyHalves { d, .. }
-            | Op::MultiplyHigh { d, .. }
-            | Op::Saturate { d, .. }
-            | Op::SaturateHalves { d, .. }
-            | Op::SaturatingAdd { d, .. }
-            | Op::Parallel { d, .. }
-            | Op::SelectBytes { d, .. }
-            | Op::SumDifferences { d, .. }
-            | Op::PackHalves { d, .. } => self.overwrite(d),
+            op if let Some(d) = op.destination() => self.overwrite(d),
             Op::MultiplyLong { low, high, .. } => self.overwrite(low).and(self.overwrite(high)),
 
             Op::Load { t, address, .. } => self.write_back(address).and(self.overwrite(t)),

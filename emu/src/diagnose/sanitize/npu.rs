@@ -12,10 +12,10 @@ use super::Scene;
 use super::shadow::{CACHED, DIRTY, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
 use crate::bus::{CacheEvent, Event};
 use crate::cpu::Access;
-use crate::devices::ethos_u::hazard_diagnostic;
 use crate::diagnose::firmware::span;
 use crate::diagnose::run::npu_region;
 use crate::diagnostic::{Diagnostic, Severity};
+use crate::npu_outcome::hazard_diagnostic;
 
 const LINE: u64 = 32;
 const LINES_IN_CACHE: usize = 1024;

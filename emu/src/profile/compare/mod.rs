@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Figures;
 use super::figures::{PhaseFigures, Sizes};
 use crate::files;
-use crate::report::FORMAT;
+use crate::json::FORMAT;
 use crate::session::SetupError;
 
 /// One run, made now or saved earlier.

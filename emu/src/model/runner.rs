@@ -72,7 +72,7 @@ impl Memory for Regions {
     }
 }
 
-pub struct Session {
+pub struct Runner {
     pub npu: Npu,
     program: Program,
     regions: Regions,
@@ -80,7 +80,7 @@ pub struct Session {
     first_state: Vec<(usize, Vec<u8>)>,
 }
 
-impl Session {
+impl Runner {
     pub fn new(part: Part, mode: MemoryMode, options: Options) -> Result<Self> {
         let mut regions = Regions(Default::default());
         let first_state = part.contents.iter().filter(|(region, _)| *region != CONSTANTS).cloned().collect();

@@ -1,0 +1,52 @@
+//! What NPU jobs came to, with or without a machine around them: their totals, and their faults and hazards as findings.
+
+use npu_model::{Beats, Fault, FaultKind, Hazard, Job};
+
+use crate::diagnostic::Diagnostic;
+
+/// What all jobs add up to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NpuTotals {
+    pub jobs: u64,
+    /// Jobs that ended in an error.
+    pub faults: u64,
+    pub macs: u64,
+    /// An estimate.
+    pub active_cycles: u64,
+    pub beats: Beats,
+}
+
+impl NpuTotals {
+    pub fn add(&mut self, job: &Job) {
+        self.jobs += 1;
+        self.faults += u64::from(job.fault.is_some());
+        self.macs += job.macs;
+        self.active_cycles = self.active_cycles.saturating_add(job.cycles);
+        self.beats += job.beats;
+    }
+}
+
+pub fn hazard_diagnostic(hazard: &Hazard) -> Diagnostic {
+    Diagnostic::warning("npu-hazard", hazard.to_string())
+        .note("the results here are those of running the commands in order; hardware may give others")
+        .help("if Vela made this stream, check that its regions do not overlap in memory")
+}
+
+pub fn fault_diagnostic(fault: &Fault) -> Diagnostic {
+    let (code, help) = match fault.kind {
+        FaultKind::Bus => {
+            ("npu-bus-error", "keep the model and its arena in memory that the NPU can reach, at their full size")
+        }
+        FaultKind::Misaligned => ("npu-misaligned", "align the model and its arena to 16 bytes"),
+        FaultKind::Weights => {
+            ("npu-bad-weights", "check that nothing overwrote the model, and that it is compiled for this NPU")
+        }
+        FaultKind::Data => ("npu-bad-data", "check the model's inputs: an index or a divisor is illegal"),
+        FaultKind::Limit => ("npu-limit", "check the stream's loops and sizes with `emu npu disasm`"),
+        FaultKind::Unsupported => {
+            ("npu-unmodelled", "Vela 5.2 never asks for this; if it made the stream, the stream is damaged")
+        }
+        _ => ("npu-bad-stream", "check that nothing overwrote the model, and look at it with `emu npu disasm`"),
+    };
+    Diagnostic::error(code, format!("the NPU stopped: {fault}")).help(help)
+}
