@@ -69,6 +69,11 @@ impl Diagnostic {
         self
     }
 
+    /// For commands that have no machine, whose `Signals` would see to it.
+    pub fn is_silenced_by_environment(&self) -> bool {
+        allowed_by_environment().iter().any(|code| code == self.code)
+    }
+
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self

@@ -1,13 +1,10 @@
 //! What other people's firmware was found to do, in small images of our own.
 
-use crate::support::{Build, Toolchain, emu};
+use crate::support::{Build, Toolchain, emu, zephyr_like};
 
 #[test]
 fn zephyrs_layout_for_the_320_is_not_taken_for_a_300() {
-    let Some(build) = Build::new(Toolchain::Bare) else { return };
-    let sources = ["common/startup.c", "common/libc_bare.c", "hello/main.c"].map(|s| format!("firmware-tests/{s}"));
-    let options = ["--corstone320", "--own-startup", "-T", "firmware-tests/clients/zephyr_layout.ld"];
-    let image = build.args(options).args(sources).link("zephyr-layout");
+    let Some(image) = zephyr_like() else { return };
     emu("run").arg(&image).run().expect_status(2).expect_stderr("corstone315, corstone320");
     emu("run --npu ethos-u85-256 --vector-table 0").arg(&image).run().expect_quiet_success();
 }

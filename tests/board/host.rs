@@ -134,3 +134,9 @@ fn ctrl_c_writes_the_report_and_keeps_an_older_dump() {
     assert!(fs::read_to_string(directory.path().join("report")).unwrap().contains("\"reason\": \"interrupted\""));
     assert_eq!(fs::read_to_string(directory.path().join("dump")).unwrap(), "a good one");
 }
+
+#[test]
+fn a_call_with_semihosting_off_says_how_to_turn_it_on() {
+    let outcome = emu("run --no-semihosting").arg(console("exit-256")).run().expect_status(123);
+    outcome.expect_stderr("semihosting is off").expect_stderr("semihosting-enable=1");
+}

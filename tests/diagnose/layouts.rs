@@ -115,3 +115,9 @@ fn the_map_shows_memories_sections_symbols_and_growth() {
         assert!(growth.contains(row), "{row} is not in {growth}");
     }
 }
+
+#[test]
+fn a_vector_table_is_found_although_its_stack_is_in_no_memory() {
+    let outcome = emu("check --platform corstone320").arg(prebuilt("hello/corstone300")).run();
+    outcome.expect_status(1).expect_stderr("--vector-table 0x10000000");
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::support::{Program, arm_runner, emu, prebuilt, root, scenario, tool};
+use crate::support::{Program, arm_runner, emu, prebuilt, root, tool, zephyr_like};
 
 /// Programs that would install, build or test something else, and are left out.
 const OTHER_PROGRAMS: &[&str] =
@@ -38,7 +38,7 @@ impl Workplace {
         for (names, source) in [
             (CORSTONE_320, prebuilt("runner/corstone320")),
             (CORSTONE_300, prebuilt("hello/corstone300")),
-            (&["build/zephyr/zephyr.elf"], scenario("console/corstone320", "pass")),
+            (&["build/zephyr/zephyr.elf"], zephyr_like()?),
             (&["matmul.elf", "matmul-clang.elf"], prebuilt("aarch64/system")),
             (&["runner.axf", "mlek_inference_runner.axf"], runner),
             (&["model.tflite", "model_vela.tflite"], case.join("model.tflite")),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Case, npu, numbers};
-use crate::support::corpus;
+use crate::support::{corpus, emu, root};
 
 fn write(directory: &Path, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     let path = directory.join(name);
@@ -185,4 +185,11 @@ fn a_damaged_file_never_crashes() {
             assert!(matches!(outcome.status, Some(0 | 2 | 123..=125)), "{}", outcome.stderr);
         }
     }
+}
+
+#[test]
+fn the_environment_silences_a_warning() {
+    let mut run = emu("npu run").arg(root().join("firmware-tests/runner/convnet_u55_128/model.pte"));
+    run.command.env("EMU_ALLOW", "npu-no-input");
+    run.run().expect_quiet_success();
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use super::tools::required;
 use super::{Program, root, tool};
@@ -18,6 +19,15 @@ pub fn scenario(image: &str, name: &str) -> PathBuf {
     let start = memchr::memmem::find(&bytes, PLACEHOLDER).unwrap();
     bytes[start..][..=name.len()].copy_from_slice(format!("{name}\0").as_bytes());
     keep(&format!("{}-{name}.elf", image.replace('/', "-")), &bytes)
+}
+
+/// Hello world, laid out as Zephyr does for Corstone-320.
+pub fn zephyr_like() -> Option<PathBuf> {
+    static IMAGE: OnceLock<PathBuf> = OnceLock::new();
+    let sources = ["common/startup.c", "common/libc_bare.c", "hello/main.c"].map(|s| format!("firmware-tests/{s}"));
+    let options = ["--corstone320", "--own-startup", "-T", "firmware-tests/clients/zephyr_layout.ld"];
+    let build = Build::new(Toolchain::Bare)?.args(options).args(sources);
+    Some(IMAGE.get_or_init(|| build.link("zephyr-layout")).clone())
 }
 
 /// Puts a file in Cargo's folder for test files. It appears whole, since another test may be reading its twin.

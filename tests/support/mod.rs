@@ -7,6 +7,6 @@ mod firmware;
 mod process;
 mod tools;
 
-pub use firmware::{Build, Toolchain, keep, prebuilt, scenario};
+pub use firmware::{Build, Toolchain, keep, prebuilt, scenario, zephyr_like};
 pub use process::{Outcome, Program, emu, engines, qemu, test_engines};
 pub use tools::{arm_runner, cmsis_dsp, corpus, root, tool};

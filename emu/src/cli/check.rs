@@ -8,7 +8,7 @@ use super::named_files::{NamedFiles, Use};
 use super::options::SilenceOptions;
 use super::{Failure, Outcome, terminal};
 use crate::diagnose::{Firmware, Scrutiny, check_layout};
-use crate::diagnostic::{self, Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Severity};
 use crate::host::Host;
 use crate::image::Image;
 use crate::machine::{Engine, Fittings, Limits};
@@ -49,8 +49,8 @@ impl Check {
         let inputs = self.image.iter().chain([&self.firmware]).chain(&self.platform);
         NamedFiles::default().with(Use::Read, inputs).with(Use::Written, report_path).check()?;
         let (platform, mut findings) = self.find().map_err(|failure| failure.reported_to(report_path))?;
-        let allowed = [self.silence.allow.clone(), diagnostic::allowed_by_environment()].concat();
-        findings.retain(|finding| !allowed.iter().any(|code| code == finding.code));
+        let is_allowed = |finding: &Diagnostic| self.silence.allow.iter().any(|code| code == finding.code);
+        findings.retain(|finding| !is_allowed(finding) && !finding.is_silenced_by_environment());
         findings.iter().for_each(terminal::say);
         let status = findings.iter().any(|finding| finding.severity == Severity::Error).into();
         if let Some(path) = report_path {

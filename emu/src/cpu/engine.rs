@@ -23,11 +23,11 @@ pub enum Engine {
     Unicorn,
     /// For tests, in debug builds: compiles every block before its first run
     #[cfg_attr(debug_assertions, value(hide = true))]
-    #[cfg_attr(not(debug_assertions), value(skip))]
+    #[cfg_attr(not(debug_assertions), value(skip), allow(dead_code))]
     JitEager,
     /// For tests, in debug builds: compiles a block once it has run a few times, so that regions have loops and calls
     #[cfg_attr(debug_assertions, value(hide = true))]
-    #[cfg_attr(not(debug_assertions), value(skip))]
+    #[cfg_attr(not(debug_assertions), value(skip), allow(dead_code))]
     JitEarly,
 }
 

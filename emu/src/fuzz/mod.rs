@@ -3,6 +3,7 @@
 //! A case depends only on its seed and on the sample files in the checkout. docs/tests.md says how to run long rounds.
 
 mod fvp;
+mod guests;
 mod images;
 mod instructions;
 mod meter;
@@ -92,11 +93,18 @@ fn fuzz(target: &str, quick_cases: u64, mut case: impl FnMut(&mut Random) -> boo
     assert!(progress.accepted >= progress.cases / 20, "only {} of {} accepted", progress.accepted, progress.cases);
 }
 
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn sample(path: &str) -> Vec<u8> {
+    fs::read(root().join(path)).unwrap()
+}
+
 /// The contents of the project's files with one of these extensions, in the order of their paths.
 fn samples(extensions: &[&str]) -> Vec<Vec<u8>> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let mut paths: Vec<_> =
-        ["firmware-tests", "platforms", "tests"].iter().flat_map(|top| tree(&root.join(top))).collect();
+        ["firmware-tests", "platforms", "tests"].iter().flat_map(|top| tree(&root().join(top))).collect();
     paths.retain(|path| extensions.iter().any(|&wanted| path.extension().is_some_and(|found| found == wanted)));
     assert!(!paths.is_empty(), "there is no sample of {extensions:?}");
     paths.iter().map(|path| fs::read(path).unwrap()).collect()

@@ -12,7 +12,6 @@ use crate::stop::Stop;
 
 /// Cycles between looks at the host's clock, and between observers' ticks.
 const TICK: u64 = 1 << 20;
-const SEMIHOSTING: u8 = 0xAB;
 
 type Observers<'a, 'b> = &'a mut [&'b mut dyn Observer];
 
@@ -160,7 +159,7 @@ impl Machine {
             Trap::Fault(fault) => cpu.raise(bus, fault),
             Trap::HostBreakpoint => return Err(Stop::Breakpoint),
             Trap::BreakInstruction(code) => match fetch(&bus.memory, cpu.pc, cpu.it) {
-                Ok(insn) if code == SEMIHOSTING && bus.host.semihosting.is_some() => {
+                Ok(insn) if code == semihosting::BKPT && bus.host.semihosting.is_some() => {
                     let answer = semihosting::call(bus, cpu.r[0], cpu.r[1], cpu.now(), cpu.config.clock_hz);
                     if let Some(cut_short @ (Stop::Interrupted | Stop::Timeout)) = bus.signals.stop.clone() {
                         // The call is made again if the run goes on.

@@ -7,6 +7,9 @@ use crate::diagnostic::Diagnostic;
 use crate::host::{Errno, Files, Handle, Host, Refused, Reply, Semihosting};
 use crate::stop::{ExitRoute, Stop};
 
+/// The operand of the BKPT with which a Cortex-M calls.
+pub const BKPT: u8 = 0xAB;
+
 const SYS_OPEN: u32 = 0x01;
 const SYS_CLOSE: u32 = 0x02;
 const SYS_WRITEC: u32 = 0x03;

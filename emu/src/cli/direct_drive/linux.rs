@@ -48,7 +48,10 @@ impl Log {
 
     /// A program that repeats a mistake is told once.
     fn show(&mut self, finding: Diagnostic) {
-        if self.findings.len() < MAX_FINDINGS && !self.findings.contains(&finding) {
+        if self.findings.len() < MAX_FINDINGS
+            && !self.findings.contains(&finding)
+            && !finding.is_silenced_by_environment()
+        {
             terminal::say(&finding);
             self.findings.push(finding);
         }

@@ -19,7 +19,7 @@ use crate::{files, units};
     no_binary_name = true,
     args_override_self = true,
     after_help = "Example:\n  FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- \
-                  -C mps4_board.uart0.shutdown_on_eot=1"
+                  -C mps4_board.subsystem.cpu0.semihosting-enable=1"
 )]
 pub struct Arguments {
     /// ELF or Intel HEX images

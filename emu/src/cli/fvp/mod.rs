@@ -38,7 +38,7 @@ const STOPPING: &str = "Info: Simulation is stopping. Reason:";
 
 const EXAMPLES: &str = "\
 Examples:
-  emu fvp FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- -C mps4_board.uart0.shutdown_on_eot=1
+  emu fvp FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- -C cpu0.semihosting-enable=1
   emu fvp FVP_Corstone_SSE-320 --help
   emu fvp --install ~/.local/bin";
 

@@ -120,6 +120,7 @@ impl Run {
             findings.push(Diagnostic::error("host-failure", error.to_string()));
             (reason, status) = if status == 0 { ("host-failure", status::HOST_FAILURE) } else { (reason, status) };
         }
+        findings.retain(|finding| !finding.is_silenced_by_environment());
         findings.iter().for_each(terminal::say);
         if let Some(path) = &self.report {
             let mut report = Report::new(reason, status, &findings);

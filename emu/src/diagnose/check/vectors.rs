@@ -42,10 +42,12 @@ fn table_elsewhere(firmware: &Firmware) -> Option<(u32, u32)> {
         image.segments.iter().find_map(|segment| {
             let bytes = image.segment_bytes(segment);
             let mut starts = memchr::memmem::find_iter(bytes, &entry).filter_map(|at| at.checked_sub(4));
-            let start = starts.find(|&at| {
-                bytes[at..].first_chunk().is_some_and(|sp| is_stack_top(firmware, u32::from_le_bytes(*sp)))
-            })? as u32;
-            Some((segment.load_address + start, segment.run_address + start))
+            // On the wrong platform the stack may be in no memory, but the image still has a name for it.
+            let is_stack = |sp| is_stack_top(firmware, sp) || image.symbols().labels().any(|label| label.address == sp);
+            let start = starts
+                .find(|&at| bytes[at..].first_chunk().is_some_and(|sp| is_stack(u32::from_le_bytes(*sp))))?
+                as u32;
+            Some((segment.load_address.wrapping_add(start), segment.run_address.wrapping_add(start)))
         })
     })
 }

@@ -9,6 +9,7 @@ use crate::cpu::system::{Escalation, FaultRecord, number};
 use crate::cpu::{Cause, Cpu, ItState};
 use crate::diagnose::firmware::{Firmware, show_range};
 use crate::diagnostic::Diagnostic;
+use crate::semihosting;
 
 pub fn is_fault(exception: u16) -> bool {
     (number::HARD_FAULT..=number::SECURE_FAULT).contains(&exception)
@@ -147,6 +148,10 @@ fn describe(firmware: &Firmware, cpu: &Cpu, bus: &Bus, record: &FaultRecord) -> 
             "call it through a cmse_nonsecure_call pointer",
         ),
         VectorTableRead => (format!("needs the vector at {target}, which cannot be read"), "check VTOR"),
+        DebugEvent if insn.is_some_and(|insn| insn.op == Op::BreakInstruction(semihosting::BKPT)) => (
+            "makes a semihosting call, but semihosting is off".into(),
+            "leave out --no-semihosting; for an FVP, add -C cpu0.semihosting-enable=1",
+        ),
         DebugEvent => ("holds a BKPT that no debugger serves".into(), ""),
         SupervisorCall => ("makes an SVC call at a priority that does not allow one".into(), ""),
     };
