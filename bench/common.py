@@ -71,10 +71,10 @@ def process_timer(command: Command) -> Callable[[], float]:
     return lambda: run(command).seconds
 
 
-def litert_timer(case: Path, *, reference: bool) -> Callable[[], float]:
-    """Times one warm inference of a case's source on one thread, with LiteRT's reference kernels or XNNPACK."""
+def litert_timer(case: Path, *, reference: bool, threads: int = 1) -> Callable[[], float]:
+    """Times one warm inference of a case's source, with LiteRT's reference kernels or XNNPACK."""
     resolver = OpResolverType.BUILTIN_REF if reference else OpResolverType.AUTO
-    model = Interpreter(str(case / "source.tflite"), num_threads=1, experimental_op_resolver_type=resolver)
+    model = Interpreter(str(case / "source.tflite"), num_threads=threads, experimental_op_resolver_type=resolver)
     model.allocate_tensors()
     for index, details in enumerate(model.get_input_details()):
         model.tensor(details["index"])().data.cast("B")[:] = (case / f"input{index}.bin").read_bytes()

@@ -24,6 +24,8 @@ from common import (
 )
 
 ROUNDS = 15
+# A cache line passes between cores that share a cache in less time than this.
+NEAR_NANOSECONDS = 120
 LARGE_MODELS = ["mobilenet_v2", "resnet18", "mlperf_resnet_large"]
 HELLO = ROOT / "firmware-tests/hello/corstone300.elf"
 # Active cycles of MobileNetV2 on the FVP; docs/npu-timing.md names the source.
@@ -55,9 +57,9 @@ def warm_timer(case: Path, threads: int, output: Path) -> Callable[[], float]:
     return batch
 
 
-def litert_batch_timer(case: Path, *, reference: bool) -> Callable[[], float]:
+def litert_batch_timer(case: Path, *, reference: bool, threads: int = 1) -> Callable[[], float]:
     """The same statistic for LiteRT."""
-    infer = litert_timer(case, reference=reference)
+    infer = litert_timer(case, reference=reference, threads=threads)
     count = max(3, inferences(case) // 10) if reference else inferences(case)
     return lambda: median([infer() for _ in range(count)])
 
@@ -70,11 +72,36 @@ def against_xnnpack(output: Path) -> None:
     rows = []
     for name in (f"{model}-{variant}" for model in LARGE_MODELS for variant in ("u55-128", "u85-256")):
         case = corpus_case(f"models/{name}")
-        timers = litert_batch_timer(case, reference=False), warm_timer(case, 1, output), warm_timer(case, 2, output)
-        xnnpack, one, two = best_times(ROUNDS, *timers)
-        rows.append([name, ms(xnnpack), ms(one), f"{one / xnnpack:.2f}", ms(two), f"{one / two:.2f}"])
-    header = ["Warm", "XNNPACK, 1 thread (ms)", "emu, 1 thread (ms)", "emu / XNNPACK", "emu, 2 threads (ms)", "Speed-up"]
-    print_table(header, rows)
+        xnnpack, ours = best_times(ROUNDS, litert_batch_timer(case, reference=False), warm_timer(case, 1, output))
+        rows.append([name, ms(xnnpack), ms(ours), f"{ours / xnnpack:.2f}"])
+    print_table(["Warm, one thread", "XNNPACK (ms)", "emu (ms)", "emu / XNNPACK"], rows)
+
+
+def two_threads(output: Path) -> None:
+    """A virtual machine's two cores move about on the host, so each round is filed under how near they were."""
+    probe = output.with_name("handover")
+    run(["cc", "-O2", "-pthread", ROOT / "bench/handover.c", "-o", probe])
+
+    def is_near() -> bool:
+        return float(run([probe]).output) < NEAR_NANOSECONDS
+
+    def summary(gains: list[float]) -> str:
+        return f"{median(gains):.2f} ({len(gains)})" if gains else "(0)"
+
+    rows = []
+    for name in (f"{model}-{variant}" for model in LARGE_MODELS[:2] for variant in ("u55-128", "u85-256")):
+        case = corpus_case(f"models/{name}")
+        one, two = warm_timer(case, 1, output), warm_timer(case, 2, output)
+        rounds = []
+        for _ in range(3 * ROUNDS):
+            alone, before, shared, after = one(), is_near(), two(), is_near()
+            # XNNPACK's second thread spins for a while when idle, so it lives only as long as its batch.
+            peer = litert_batch_timer(case, reference=False)() / litert_batch_timer(case, reference=False, threads=2)()
+            rounds.append((before + after, alone / shared, peer))
+        near, far = ([gain for nearness, gain, _ in rounds if nearness == wanted] for wanted in (2, 0))
+        every, peers = [gain for _, gain, _ in rounds], [gain for _, _, gain in rounds]
+        rows.append([name, *map(summary, (every, near, far, peers))])
+    print_table(["Median gain from a second thread (rounds)", "emu", "cores near", "cores far", "XNNPACK"], rows)
 
 
 def against_reference(output: Path) -> None:
@@ -122,7 +149,13 @@ def estimates(output: Path) -> None:
     print_table(["Active cycles", "FVP", "emu's estimate", "emu's error", "Vela's error"], rows)
 
 
-PARTS = {"xnnpack": against_xnnpack, "reference": against_reference, "cold": cold, "estimates": estimates}
+PARTS = {
+    "xnnpack": against_xnnpack,
+    "threads": two_threads,
+    "reference": against_reference,
+    "cold": cold,
+    "estimates": estimates,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(PARTS):

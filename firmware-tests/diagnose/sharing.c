@@ -7,6 +7,8 @@
 #define CCR REG(0xE000ED14)
 #define DCIMVAC 0xE000EF5C
 #define DCCMVAC 0xE000EF68
+/* Two NPU commands. The second changes nothing in this stream. */
+enum { DMA_WAIT = 0x11, SET_DMA_SIZE1 = 0x133 };
 
 static volatile uint8_t *input;
 static uint8_t tightly_coupled[64 * 1024] __attribute__((aligned(16)));
@@ -30,6 +32,10 @@ int main(void)
     input = arena + job.inputs->tensor[0].offset;
     volatile uint8_t *output = arena + job.outputs->tensor[0].offset;
     *output = 0; /* which brings its line into the cache */
+    if (chosen("no_wait"))
+        for (volatile uint32_t *word = (uint32_t *)job.payload, *end = word + 700; word < end; word++)
+            if (*word == DMA_WAIT)
+                *word = SET_DMA_SIZE1, REG(DCCMVAC) = (uint32_t)word;
     if (!chosen("no_clean"))
         maintain(DCCMVAC);
     if (chosen("race")) {

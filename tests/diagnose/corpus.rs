@@ -95,7 +95,7 @@ fn sources(folder: &Path) -> String {
 fn the_manual_has_every_code() {
     let (source, manual) =
         (sources(&root().join("emu/src")), fs::read_to_string(root().join("docs/diagnostics.md")).unwrap());
-    let calls = ["Diagnostic::error(", "Diagnostic::warning(", "scene.error(", "const CODE: &str =", " code:"]
+    let calls = ["Diagnostic::error(", "Diagnostic::warning(", "scene.error(", "const CODE: &str =", "{ code:"]
         .into_iter()
         .flat_map(|call| source.split(call).skip(1));
     let codes: Vec<_> = calls.filter_map(|rest| rest.trim_start().strip_prefix('"')?.split('"').next()).collect();

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStderr, Stdio};
 use std::sync::LazyLock;
 
 use super::on_300;
-use crate::support::{Build, Program, Toolchain, arm_runner, engines, prebuilt, tool};
+use crate::support::{Build, Program, Toolchain, arm_runner, emu, engines, prebuilt, tool};
 
 static IMAGE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     Some(Build::new(Toolchain::Gcc)?.args(["firmware-tests/diagnose/debugged.c", "-O1"]).link("debugged"))
@@ -26,7 +26,10 @@ impl Server {
     }
 
     fn of(run: Program, input: &str) -> Self {
-        let mut program = run.args(["--timeout", "200", "--gdb", "0"]);
+        Self::listening(run.args(["--timeout", "200", "--gdb", "0"]), input)
+    }
+
+    fn listening(mut program: Program, input: &str) -> Self {
         let mut child =
             program.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
@@ -72,6 +75,16 @@ fn debug_on(
             .1;
     }
     Some(server.finish())
+}
+
+#[test]
+fn the_fvps_plug_in_waits_for_gdb() {
+    let image = prebuilt("hello/corstone300");
+    let options = "-q -T 200 --plugin GDBServer.so -C GDBServer.port=0 -C cpu0.semihosting-enable=1 -a";
+    let start = || Server::listening(emu(&format!("fvp FVP_Corstone_SSE-300 {options}")).arg(&image), "");
+    let script = [("break main", ""), ("continue", "Breakpoint 1, main"), ("continue", "exited normally")];
+    let Some((status, output)) = debug_on(start, &image, "auto", &script) else { return };
+    assert!(status == Some(0) && output.contains("Hello"), "{status:?}: {output}");
 }
 
 #[test]

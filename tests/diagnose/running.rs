@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::{expect_finding, run_case};
+use super::{expect_finding, on_300, run_case};
 use crate::support::{Build, Program, Toolchain, engines, tool};
 
 const SOURCE: &str = "firmware-tests/diagnose/running.c";
@@ -75,6 +75,19 @@ fn the_sanitizer_finds_mistakes_with_stacks() {
 }
 
 #[test]
+fn the_sanitizer_sees_sbrk_hand_out_the_stack() {
+    // The heap has 64 KiB, and the stack follows it.
+    let run = |kibibytes: u32| {
+        let arguments = ["firmware-tests/diagnose/greedy_heap.c", &format!("-DBYTES={}", kibibytes << 10)];
+        let image = Build::new(Toolchain::Bare)?.args(arguments).link(&format!("greedy-heap-{kibibytes}"));
+        Some(on_300("run", &image).arg("--sanitize").run())
+    };
+    let Some(modest) = run(64) else { return };
+    modest.expect_quiet_success();
+    expect_finding(run(96).unwrap(), 123, "stack-heap-collision", &["_sbrk", "hands out heap"]);
+}
+
+#[test]
 fn healthy_lookalikes_are_left_alone() {
     for image in &*IMAGES {
         for case in ["long_sleep", "long_wait", "long_count"] {
@@ -121,7 +134,8 @@ fn mistakes_in_sharing_memory_with_the_npu_are_found() {
         .args(["firmware-tests/diagnose/sharing.c", "firmware-tests/runner/npu.c", "firmware-tests/runner/model.S"])
         .link("sharing");
     run_case(&image, "healthy", &["--sanitize"]).expect_quiet_success();
-    let cases: [(&str, &str, &[&str]); 4] = [
+    let cases: [(&str, &str, &[&str]); 5] = [
+        ("no_wait", "npu-hazard", &["no DMA_WAIT separates"]),
         ("no_clean", "cache-not-cleaned", &["arena", "npu_run"]),
         ("no_invalidate", "cache-not-invalidated", &["arena", "main"]),
         ("race", "npu-race", &["SysTick_Handler", "arena"]),

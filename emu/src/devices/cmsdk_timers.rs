@@ -20,7 +20,7 @@ impl DownCounter {
     }
 
     fn value(&self, now: u64) -> u32 {
-        let elapsed = if self.running { self.clock.ticks(now).wrapping_sub(self.since) } else { 0 };
+        let elapsed = if self.running { self.clock.ticks(now) - self.since } else { 0 };
         match elapsed.checked_sub(u64::from(self.value) + 1) {
             None => self.value - elapsed as u32,
             Some(since_reload) => self.reload - (since_reload % (u64::from(self.reload) + 1)) as u32,

@@ -126,8 +126,10 @@ fn aarch64() {
         let head_start = random.pick(&[100, 2000, 100_000]);
         let head_start = 50 + random.below(head_start);
         advance(random, &mut session, head_start);
+        // System instructions soon leave a core on which nothing else runs.
+        let groups = [random.pick(&GROUPS), random.pick(&GROUPS[..4])];
         let word = |_| {
-            let (mask, bits) = random.pick(&GROUPS);
+            let (mask, bits) = random.pick(&groups);
             (random.word() & !mask | bits).to_le_bytes()
         };
         session.machine.bus.memory.write(CODE, &(0..CODE_WORDS).flat_map(word).collect::<Vec<_>>()).unwrap();

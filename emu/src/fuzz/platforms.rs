@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use super::{accepted, fuzz, samples};
-use crate::bus::Width;
+use super::{accepted, devices, fuzz, samples};
 use crate::cpu::Random;
 use crate::machine::{Engine, Fittings, Limits, Machine};
 use crate::platform::{DeviceModel, Platform};
@@ -65,18 +64,10 @@ pub fn exercise(random: &mut Random, platform: &Platform) {
     let fittings = Fittings { engine: Engine::Interp, npu, ..Fittings::default() };
     let Some(mut machine) = accepted(Machine::build(platform, fittings)) else { return };
     machine.reset();
-    let mut now = 0;
-    for _ in 0..platform.devices.len().min(8) {
-        // The file's own devices come last.
-        let device = if random.one_in(2) { platform.devices.last().unwrap() } else { random.choose(&platform.devices) };
-        for _ in 0..32 {
-            let offset = 4 * random.pick(&[8, 16, 64, 1024, device.place.size / 4]).min(device.place.size / 4);
-            let address = random.pick(&device.place.bases) + (random.below(offset) & !3);
-            let old = machine.bus.read_device(address, Width::Word, now).unwrap_or(0);
-            machine.bus.write_device(address, Width::Word, random.number_near(old), now).ok();
-            now += u64::from(random.number_near(0));
-            machine.bus.wake_due_devices(now);
-        }
+    // The file's own devices come last.
+    if let Some(own) = platform.devices.last() {
+        let others = [(); 3].map(|()| random.choose(&platform.devices));
+        devices::poke(random, &mut machine, &[[own; 3], others].concat(), 256);
     }
     machine.reset();
     machine.run(&Limits { cycles: Some(100), ..Limits::default() }, &mut []);

@@ -50,7 +50,7 @@ impl Counter {
     }
 
     pub fn count(&self, now: u64) -> u64 {
-        let ticks = u128::from(self.clock.ticks(now).wrapping_sub(self.since));
+        let ticks = u128::from(self.clock.ticks(now) - self.since);
         self.base.wrapping_add(((ticks * self.step()) >> SCALE_SHIFT) as u64)
     }
 
