@@ -11,7 +11,8 @@ mod manual;
 mod npu;
 mod profile;
 mod robust;
-#[allow(dead_code, unused_imports)]
+// Some of it serves only the tests that need Linux or Unicorn.
+#[cfg_attr(not(all(target_os = "linux", feature = "unicorn")), allow(dead_code, unused_imports))]
 mod support;
 mod system;
 mod trace;

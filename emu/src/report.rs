@@ -39,7 +39,7 @@ struct StopReport {
 #[derive(Default, Serialize)]
 pub struct CpuReport {
     pub instructions: u64,
-    pub simulated_seconds: f64,
+    simulated_seconds: f64,
 }
 
 #[derive(Default, Serialize)]

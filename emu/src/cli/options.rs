@@ -42,7 +42,7 @@ pub struct MachineOptions {
     pub vector_table: Option<String>,
     /// Stop after this many instructions
     #[arg(long, value_name = "N", value_parser = units::parse_number)]
-    pub max_instructions: Option<u64>,
+    max_instructions: Option<u64>,
     /// Stop after this much real time
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
@@ -51,16 +51,16 @@ pub struct MachineOptions {
     pub uart: Vec<String>,
     /// End the run when a UART sends this text
     #[arg(long, value_name = "TEXT", default_value = host::USUAL_SHUTDOWN_TAG)]
-    pub exit_on: Vec<String>,
+    exit_on: Vec<String>,
     /// Treat the byte 0x04 on a UART as data, not as the end of the run
     #[arg(long)]
-    pub no_exit_on_eot: bool,
+    no_exit_on_eot: bool,
     /// Let semihosting use this directory as well as the working directory
     #[arg(long, value_name = "DIRECTORY")]
-    pub allow_dir: Vec<PathBuf>,
+    allow_dir: Vec<PathBuf>,
     /// Serve no semihosting calls, as on a board with no debugger
     #[arg(long)]
-    pub no_semihosting: bool,
+    no_semihosting: bool,
     /// Check every access for stack, initialisation, NPU and cache mistakes, and stop at the first
     #[arg(long)]
     pub sanitize: bool,

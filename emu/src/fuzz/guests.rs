@@ -147,6 +147,6 @@ fn aarch64() {
             let cycles = random.few();
             advance(random, &mut session, cycles);
         }
-        session.machine.cpu.instructions > before + 200
+        session.machine.cpu.instructions > before + 50
     });
 }

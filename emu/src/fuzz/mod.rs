@@ -11,6 +11,7 @@ mod meter;
 mod models;
 mod mutate;
 mod platforms;
+mod records;
 mod semihosting;
 
 use std::fs;

@@ -17,7 +17,7 @@ const FEATURES: &[u8] = b"SHFB\x03";
 pub struct Errno(pub u8);
 
 impl Errno {
-    pub const BAD_HANDLE: Self = Self(9);
+    const BAD_HANDLE: Self = Self(9);
     pub const BAD_ADDRESS: Self = Self(14);
     pub const INVALID: Self = Self(22);
     /// EPERM, which only the sandbox gives. The host's own refusals are EACCES.

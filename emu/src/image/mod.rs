@@ -146,7 +146,7 @@ impl Image {
     }
 
     /// The contents that the program expects at the run address `address`, to the end of their section.
-    pub fn bytes_at(&self, address: u32) -> Option<&[u8]> {
+    fn bytes_at(&self, address: u32) -> Option<&[u8]> {
         let mut sections = self.sections.iter().filter(|section| section.allocated && section.file_range.is_some());
         let section = sections.find(|section| section.run_range().contains(&address.into()))?;
         self.section_bytes(section).get((address - section.address) as usize..)

@@ -3,11 +3,13 @@
 //! `schema` is what one file may say, `source` finds the files, and `resolve` merges and checks them.
 
 mod fit;
+mod overlay;
 mod resolve;
 mod schema;
 mod source;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

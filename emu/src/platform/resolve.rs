@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 
-use super::schema::{CpuLayer, DeviceLayer, Field, Layer, MemoryLayer, NpuLayer, Overlay, Parsed, Size};
+use super::overlay::Overlay;
+use super::schema::{CpuLayer, DeviceLayer, Field, Layer, MemoryLayer, NpuLayer};
 use super::source::{PlatformError, Source};
+use super::values::{Parsed, Size};
 use super::{DeviceModel, DeviceSpec, MemorySpec, NpuSpec, Placement, Platform};
 use crate::cpu::CoreConfig;
 

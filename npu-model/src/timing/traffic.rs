@@ -15,7 +15,7 @@ use crate::weights::SUB_KERNEL;
 /// The widest beat, in bytes.
 const PERIOD: usize = 16;
 /// The lengths that a burst can be limited to, in bytes.
-pub(super) const BURST_SIZES: [i64; 2] = [64, 128];
+const BURST_SIZES: [i64; 2] = [64, 128];
 
 /// The transfers of one tensor or stream.
 #[derive(Clone, Copy, Debug, Default)]

@@ -168,7 +168,7 @@ impl CommandLine {
 }
 
 /// Callers that use no shell pass their quotes along.
-pub fn unquote(text: &str) -> &str {
+fn unquote(text: &str) -> &str {
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }

@@ -9,6 +9,7 @@ mod operands;
 mod qemu;
 mod random;
 mod table;
+// The integration tests use the rest of it.
 #[allow(dead_code)]
 #[path = "../../../../tests/support/tools.rs"]
 mod tools;

@@ -9,8 +9,8 @@ use crate::cpu::{Cause, Cpu, Fault};
 /// How many faults are remembered.
 const RECORDS: usize = 16;
 
-pub const CFSR_MMARVALID: u32 = 1 << 7;
-pub const CFSR_BFARVALID: u32 = 1 << 15;
+const CFSR_MMARVALID: u32 = 1 << 7;
+const CFSR_BFARVALID: u32 = 1 << 15;
 /// The part of the CFSR that is not banked.
 pub const CFSR_BUS_FAULT: u32 = 0xFF00;
 const SFSR_SFARVALID: u32 = 1 << 6;

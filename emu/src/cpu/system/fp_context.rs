@@ -74,7 +74,7 @@ impl FpContext {
     }
 
     #[inline]
-    pub fn check_enabled(&self, security: Security, privileged: bool) -> Result<(), Cause> {
+    fn check_enabled(&self, security: Security, privileged: bool) -> Result<(), Cause> {
         let needed = if privileged { CPACR_PRIVILEGED } else { CPACR_UNPRIVILEGED };
         if self.cpacr[security] & needed != needed {
             return Err(Cause::NoCoprocessor);
@@ -90,7 +90,7 @@ impl FpContext {
 
     /// Whether all 32 registers are stacked and then cleared.
     #[inline]
-    pub fn is_secret(&self, security: Security) -> bool {
+    fn is_secret(&self, security: Security) -> bool {
         security.is_secure() && self.shared & TS != 0
     }
 

@@ -22,7 +22,7 @@ const MAX_IRQS: u16 = 480;
 /// Two for each system exception and one for each IRQ.
 const SLOTS: usize = 2 * FIRST_IRQ as usize + MAX_IRQS as usize;
 /// The priority of Thread mode, which every exception pre-empts.
-pub const BASE_PRIORITY: i16 = 256;
+const BASE_PRIORITY: i16 = 256;
 
 /// An exception number with, where it is banked, its bank. The order is the one that breaks a tie of priorities.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,7 @@ impl Exception {
         }
     }
 
-    pub fn is_banked(number: u16) -> bool {
+    fn is_banked(number: u16) -> bool {
         matches!(number, HARD_FAULT | MEM_MANAGE | USAGE_FAULT | SVCALL | PENDSV | SYSTICK)
     }
 

@@ -1,6 +1,6 @@
 //! When things happened, in core cycles of virtual time. Each kind of span has a cap.
 
-pub const MAX_CALLS: usize = 10_000;
+const MAX_CALLS: usize = 10_000;
 /// Of each other kind.
 pub const MAX_SPANS: usize = 5_000;
 
