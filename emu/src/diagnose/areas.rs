@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::firmware::{Firmware, mentions, span};
+use super::firmware::{Firmware, mentions, seen_from};
 use crate::image::{Architecture, Section};
 
 /// What linker scripts call the two ends of the heap, in lower case and without underscores.
@@ -54,12 +54,8 @@ impl Firmware<'_> {
     /// The room that was set aside for a stack which has grown down to `sp`, if the image says.
     pub fn stack_holding(&self, sp: u32) -> Option<Area> {
         let next = sp.checked_sub(1)?;
-        if let Some((object, offset)) = self.object_at(next) {
-            return Some(Area {
-                name: object.demangled().into(),
-                range: span(next - offset, object.size),
-                reserved: true,
-            });
+        if let Some((object, range)) = self.object_at(next) {
+            return Some(Area { name: object.demangled().into(), range, reserved: true });
         }
         if let Some((_, section, linked)) = self.locate(next) {
             let unnamed = || {
@@ -68,10 +64,7 @@ impl Firmware<'_> {
                     && self.objects_in(section, section.run_range()).next().is_none()
             };
             if !mentions(&section.name, &["heap"]) && (mentions(&section.name, &["stack"]) || unnamed()) {
-                return Some(Area {
-                    range: span(next - (linked - section.address), section.size),
-                    ..Area::of(section)
-                });
+                return Some(Area { range: seen_from(next, linked, section.run_range()), ..Area::of(section) });
             }
         }
         // The markers describe one stack only: the one whose top is not below `sp`.
@@ -104,4 +97,14 @@ impl Firmware<'_> {
             (section, marked) => section.or(marked),
         }
     }
+}
+
+#[test]
+fn a_stack_may_start_below_an_alias_of_its_memory() {
+    let mut image = crate::image::Image::open("../firmware-tests/hello/corstone300.elf".as_ref()).unwrap();
+    let stack = image.sections.iter_mut().find(|section| section.name == ".stack").unwrap();
+    // The ITCM is at 0 and at 0x1000_0000.
+    (stack.address, stack.size) = (0x0FFF_F000, 0x8000);
+    let (images, platform) = ([image], crate::platform::Platform::load("corstone300").unwrap());
+    assert_eq!(Firmware::new(&images, &platform).stack_holding(0x4000).unwrap().range, 0..0x7000);
 }

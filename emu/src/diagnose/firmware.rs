@@ -20,6 +20,12 @@ pub fn span(start: u32, size: u32) -> Range<u64> {
     start.into()..u64::from(start) + u64::from(size)
 }
 
+/// Moves `range`, which holds `linked`, to the alias in which that is `address`. A part may fall below zero, and is lost.
+pub fn seen_from(address: u32, linked: u32, range: Range<u64>) -> Range<u64> {
+    let moved = |at: u64| (at + u64::from(address)).saturating_sub(linked.into());
+    moved(range.start)..moved(range.end)
+}
+
 pub fn show_range(range: &Range<u64>) -> String {
     format!("{:#010x}..{:#010x}", range.start, range.end)
 }
@@ -105,10 +111,11 @@ impl<'a> Firmware<'a> {
         self.locate(address).and_then(|(debug, _, address)| debug.image.symbols().function_at(address))
     }
 
-    /// The variable that holds `address`, and the offset into it.
-    pub fn object_at(&self, address: u32) -> Option<(&'a Symbol, u32)> {
-        let (debug, _, address) = self.locate(address)?;
-        debug.image.symbols().object_at(address).map(|object| (object, address - object.address))
+    /// The variable that holds `address`, and its addresses in the same alias.
+    pub fn object_at(&self, address: u32) -> Option<(&'a Symbol, Range<u64>)> {
+        let (debug, _, linked) = self.locate(address)?;
+        let object = debug.image.symbols().object_at(linked)?;
+        Some((object, seen_from(address, linked, span(object.address, object.size))))
     }
 
     /// The variables of `section` that have bytes in `range`, which holds run addresses.

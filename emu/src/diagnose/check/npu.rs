@@ -44,7 +44,8 @@ fn models(firmware: &Firmware) -> Vec<Diagnostic> {
     let mut found: Vec<_> = payloads
         .filter_map(|(base, payload)| {
             let stream = base + payload.stream.start as u32;
-            let start = firmware.object_at(stream).map_or(base + payload.offset as u32, |(_, offset)| stream - offset);
+            let start =
+                firmware.object_at(stream).map_or(base + payload.offset as u32, |(_, range)| range.start as u32);
             judge(firmware, "the model", start, stream)
         })
         .take(MAX_OF_A_KIND)

@@ -132,8 +132,7 @@ impl Sanitizer {
             .find(firmware, bytes.clone(), UNINITIALISED, UNINITIALISED)
             .filter(|&first| first == access.address)?;
         let section = firmware.section_at(access.address)?;
-        let object =
-            firmware.object_at(access.address).map(|(object, offset)| span(access.address - offset, object.size));
+        let object = firmware.object_at(access.address).map(|(_, range)| range);
         let has_no_names = || firmware.objects_in(section, section.run_range()).next().is_none();
         let is_due = firmware.copied_from(section).is_some() || is_main_bss(section);
         // Elsewhere, a buffer that is partly written is in use, and copying its padding is no mistake.
