@@ -36,6 +36,13 @@ pub enum Stop {
     HostFailure(String),
 }
 
+impl Stop {
+    /// Whether the run has no result, so that its dumps must not replace earlier ones.
+    pub fn cuts_output_short(&self) -> bool {
+        matches!(self, Self::Interrupted | Self::HostFailure(_))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitRoute {
     Semihosting,

@@ -72,15 +72,42 @@ fn a_file_that_does_not_fit_leaves_the_older_one() {
         outcome.expect_status(122).expect_stderr("cannot write out");
         assert_eq!((desk.read("out").as_slice(), count()), (GOOD, before), "{arguments}");
     }
+}
+
+#[test]
+fn a_dump_of_operations_gives_way_only_to_a_whole_one() {
+    let desk = Desk::new();
+    for name in ["ops", "kept"] {
+        desk.emu(&format!("npu run model.pte --dump-ops {name}")).run().expect_status(0);
+    }
+    let count = |name| fs::read_dir(desk.path(name)).unwrap().count();
     for arguments in ["run runner.elf --dump-ops ops", "npu run model.pte --dump-ops ops"] {
         let outcome = desk.emu_after("trap '' XFSZ && ulimit -f 0", arguments).run();
         outcome.expect_status(122).expect_stderr("cannot write ops");
     }
+    interrupt(&desk, "npu run -v model.pte --repeat 1000000000 --dump-ops ops", "inference 1 ");
+    interrupt(&desk, "run count.elf --dump-ops ops", "counting");
+    desk.emu("npu diff ops kept").run().expect_quiet_success();
+    assert_eq!(count("ops"), count("kept"));
+
+    desk.write("ops/notes.txt", GOOD);
+    desk.emu("run hello.elf --dump-ops ops").run().expect_quiet_success();
+    assert_eq!((count("ops"), desk.read("ops/notes.txt").as_slice()), (2, GOOD));
+}
+
+#[track_caller]
+fn interrupt(desk: &Desk, arguments: &str, sign_of_life: &str) {
+    const SIGINT: i32 = 2;
+    let mut running = desk.emu(arguments).start();
+    running.wait_for(sign_of_life);
+    Program::new("sh").args(["-c", &format!("kill -INT {}", running.child.id())]).run().expect_status(0);
+    // A shell shows both as 130.
+    let status = running.child.wait().unwrap();
+    assert!(status.code() == Some(130) || status.signal() == Some(SIGINT), "{arguments}: {status}");
 }
 
 #[test]
 fn ctrl_c_leaves_the_older_file() {
-    const SIGINT: i32 = 2;
     let desk = Desk::new();
     desk.write("out", GOOD);
     for (arguments, sign_of_life) in [
@@ -90,12 +117,7 @@ fn ctrl_c_leaves_the_older_file() {
         ("compare -v hello.elf count.elf --report out", "stopped with"),
         (&format!("{FVP} -a count.elf --dump out@0x30000000,4"), "counting"),
     ] {
-        let mut running = desk.emu(arguments).start();
-        running.wait_for(sign_of_life);
-        Program::new("sh").args(["-c", &format!("kill -INT {}", running.child.id())]).run().expect_status(0);
-        // A shell shows both as 130.
-        let status = running.child.wait().unwrap();
-        assert!(status.code() == Some(130) || status.signal() == Some(SIGINT), "{arguments}: {status}");
+        interrupt(&desk, arguments, sign_of_life);
         assert_eq!(desk.read("out"), GOOD, "{arguments}");
     }
 }

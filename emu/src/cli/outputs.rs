@@ -11,7 +11,6 @@ use crate::files::{self, FileError};
 use crate::profile::Figures;
 use crate::report::Report;
 use crate::session::{Place, Session, SetupError, Verdict, status};
-use crate::stop::Stop;
 use crate::units;
 
 #[derive(Clone, Default, clap::Args)]
@@ -92,8 +91,7 @@ impl Outputs {
     }
 
     pub fn write_with_profile(&self, session: &Session, verdict: &mut Verdict, profile: Option<Figures>) {
-        // Memory in mid-run is no result, so it must not replace one.
-        if !matches!(verdict.stop, Stop::Interrupted | Stop::HostFailure(_)) {
+        if !verdict.stop.cuts_output_short() {
             for dump in &self.dumps {
                 note_failure(files::write(&dump.path, &dump.bytes(session)), verdict);
             }

@@ -63,7 +63,7 @@ impl Run {
         }
         let mut verdict = supervise::run(&mut session, &limits, &mut observers);
         self.trace.finish(trace, &mut verdict);
-        if let Some(dump) = dump {
+        if let Some(dump) = dump.filter(|_| !verdict.stop.cuts_output_short()) {
             note_failure(dump.finish().map(|warning| warning.iter().for_each(terminal::say)), &mut verdict);
         }
         outputs.write(&session, &mut verdict);

@@ -124,7 +124,8 @@ impl Random {
             (0..5, Some((at, number))) => (at, self.number_text(number)),
             (5, _) => (at, String::new()),
             (6, _) => (at, pieces[places[1]].to_owned()),
-            (7, _) => (at, old.repeat(self.pick(&[2, 2, 3, 300]))),
+            // Repeats of repeats would fill the memory before the input reached any parser.
+            (7, _) if old.len() < 1 << 14 => (at, old.repeat(self.pick(&[2, 2, 3, 300]))),
             (8, _) => (at, old.to_uppercase()),
             (9, _) => (at, self.pick(ODD_TEXT).to_owned() + self.pick(&["", old])),
             _ => (at, self.pick(vocabulary).to_owned() + self.pick(&["", "", old])),

@@ -1,7 +1,7 @@
 //! A dump: a directory with each operation's output as a `.npy` file, and `operations.json`, which lists them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use npu_model::{Job, Recording, Tensor};
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ use crate::machine::Observer;
 use crate::model::{DataType, Kind, npy};
 
 const INDEX: &str = "operations.json";
+const STAGING: &str = ".emu-unfinished";
 /// Firmware can start jobs for ever, so a dump ends at one of these.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_BYTES: usize = 2 << 30;
@@ -49,11 +50,18 @@ impl Index {
         }
         Ok(index)
     }
+
+    /// The names of its outputs' files. A list that was edited cannot name any file but a dump's own.
+    fn outputs(&self) -> impl Iterator<Item = &str> {
+        let is_own = |name: &&str| name.starts_with("job") && name.ends_with(".npy") && !name.contains(['/', '\\']);
+        self.operations.iter().filter_map(|operation| operation.output.as_deref()).filter(is_own)
+    }
 }
 
-/// A dump that is being written.
+/// A dump that is being written. An earlier one in its directory stays until this one is whole.
 pub struct Dump {
     directory: PathBuf,
+    staging: PathBuf,
     index: Index,
     jobs: u64,
     bytes: usize,
@@ -64,14 +72,16 @@ impl Dump {
     pub fn create(directory: &Path) -> Result<Self, DumpError> {
         let failed = |source| FileError::Write { path: directory.to_owned(), source };
         fs::create_dir_all(directory).map_err(failed)?;
-        if fs::read_dir(directory).map_err(failed)?.next().is_some() && Index::read(directory).is_err() {
+        let mut entries = fs::read_dir(directory).map_err(failed)?.flatten();
+        if entries.any(|entry| entry.file_name() != STAGING) && Index::read(directory).is_err() {
             return Err(DumpError::Occupied(directory.to_owned()));
         }
-        // An earlier dump's list must not outlive its files.
-        let mut index = Index { format: FORMAT, complete: false, operations: Vec::new() };
-        json::write(&directory.join(INDEX), &index)?;
-        index.complete = true;
-        Ok(Self { directory: directory.to_owned(), index, jobs: 0, bytes: 0, failure: None })
+        // A run that was killed may have left it.
+        let staging = directory.join(STAGING);
+        fs::remove_dir_all(&staging).ok();
+        fs::create_dir(&staging).map_err(failed)?;
+        let index = Index { format: FORMAT, complete: true, operations: Vec::new() };
+        Ok(Self { directory: directory.to_owned(), staging, index, jobs: 0, bytes: 0, failure: None })
     }
 
     /// Has the machine's NPU record what this observer needs.
@@ -88,7 +98,7 @@ impl Dump {
             let mut report = OperationReport::new(self.jobs, index, operation);
             if let Some(tensor) = &operation.output {
                 let name = format!("job{}-{index:05}-{}.npy", self.jobs, operation.name.to_lowercase());
-                let path = self.directory.join(&name);
+                let path = self.staging.join(&name);
                 self.failure = fs::write(&path, npy_file(tensor)).err().map(|source| FileError::Write { path, source });
                 self.bytes += tensor.bytes.len();
                 report.output = self.failure.is_none().then_some(name);
@@ -99,13 +109,31 @@ impl Dump {
         self.jobs += 1;
     }
 
-    /// Writes the list of operations. Gives a warning if the dump is cut short.
-    pub fn finish(self) -> Result<Option<Diagnostic>, FileError> {
-        json::write(&self.directory.join(INDEX), &self.index)?;
+    /// Puts it in the earlier dump's place. Gives a warning if it has reached a limit.
+    pub fn finish(mut self) -> Result<Option<Diagnostic>, FileError> {
+        self.failure.take().map_or(Ok(()), Err)?;
+        json::write(&self.staging.join(INDEX), &self.index)?;
+        self.replace_earlier().map_err(|source| FileError::Write { path: self.directory.clone(), source })?;
         let message = format!("the dump holds only the first {} operations", self.index.operations.len());
         let warning = Diagnostic::warning("npu-dump-limit", message)
             .note(format!("a dump ends after {MAX_OPERATIONS} operations or {} GiB", MAX_BYTES >> 30));
-        self.failure.map_or(Ok((!self.index.complete).then_some(warning)), Err)
+        Ok((!self.index.complete).then_some(warning))
+    }
+
+    /// The earlier list goes first and the new one comes last, so that no list names the other's files.
+    fn replace_earlier(&self) -> io::Result<()> {
+        if let Ok(earlier) = Index::read(&self.directory) {
+            fs::remove_file(self.directory.join(INDEX))?;
+            earlier.outputs().for_each(|name| _ = fs::remove_file(self.directory.join(name)));
+        }
+        let mut names = self.index.outputs().chain([INDEX]);
+        names.try_for_each(|name| fs::rename(self.staging.join(name), self.directory.join(name)))
+    }
+}
+
+impl Drop for Dump {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.staging).ok();
     }
 }
 
