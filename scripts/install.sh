@@ -1,11 +1,17 @@
 # Functions that install what is missing, and say so. The other scripts source this from the checkout's root.
 # shellcheck shell=bash
 
-tools=${EMU_TEST_TOOLS:-$PWD/target/tools}
-
 say() { echo "==> $*" >&2; }
 fail() { echo "error: $*" >&2; exit 1; }
 have() { command -v "$1" >/dev/null; }
+
+# Unicorn's build fails in a directory whose path has a space or a colon.
+if [[ -z ${CARGO_TARGET_DIR:-} && $PWD == *[\ :]* ]]; then
+  export CARGO_TARGET_DIR=${XDG_CACHE_HOME:-$HOME/.cache}/emu/target
+  [[ $CARGO_TARGET_DIR != *[\ :]* ]] || fail "Unicorn cannot be built here; set CARGO_TARGET_DIR to a path with no space or colon"
+  say "This path has a space or a colon, which Unicorn's build refuses, so the build goes to $CARGO_TARGET_DIR"
+fi
+tools=${EMU_TEST_TOOLS:-$PWD/target/tools}
 
 # Installs those of the named Debian packages that are missing.
 install_packages() {
