@@ -76,6 +76,10 @@ fn platform(name: &str, layer: &Layer) -> Result<Platform, Mistake> {
         cpu,
         devices,
     };
+    if platform.memories.is_empty() {
+        let problem = "is missing; a board needs at least one memory, with a `base` and a `size`";
+        return Err(Key("memories", "NAME").mistake(problem));
+    }
     platform.tell_core_of_tcms();
     check_layout(&platform)?;
     check_counter(&platform.devices)?;
@@ -282,7 +286,7 @@ pub fn check_layout(platform: &Platform) -> Result<(), Mistake> {
     if let Some((_, key)) = windows.iter().find(|(range, _)| range.end > 1 << 32) {
         return Err(key.mistake("ends above 4 GiB; lower its `base` or `size`"));
     }
-    for ((lower, key), (upper, other)) in windows.iter().zip(&windows[1..]) {
+    for [(lower, key), (upper, other)] in windows.array_windows() {
         if upper.start < lower.end {
             let mistake = key.mistake(format_args!(
                 "({lower:#010x?}) overlaps {}.{} ({upper:#010x?}); move one, shrink it, or give it `enabled: false`",

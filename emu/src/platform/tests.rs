@@ -80,3 +80,12 @@ fn a_bad_extends_is_explained() {
     assert!(load("extends: my board.yaml").unwrap_err().contains("circle"));
     assert!(load("").unwrap_err().contains("cpu.core is missing"));
 }
+
+#[test]
+fn a_core_needs_a_memory_and_nothing_more() {
+    for core in ["cortex-m55", "neoverse-v1"] {
+        let text = format!("cpu: {{ core: {core} }}\n");
+        assert!(load(&text).unwrap_err().contains("at least one memory"));
+        assert_eq!(load(&(text + "memories: { ram: { base: 0, size: 4K } }")).unwrap().devices, []);
+    }
+}
