@@ -34,6 +34,7 @@ pub fn hazard_diagnostic(hazard: &Hazard) -> Diagnostic {
 
 pub fn fault_diagnostic(fault: &Fault) -> Diagnostic {
     let (code, help) = match fault.kind {
+        FaultKind::Cancelled => return Diagnostic::error("interrupted", format!("the run was interrupted in {fault}")),
         FaultKind::Bus => {
             ("npu-bus-error", "keep the model and its arena in memory that the NPU can reach, at their full size")
         }

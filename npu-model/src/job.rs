@@ -126,6 +126,7 @@ impl<'a> Runner<'a> {
     }
 
     fn execute(&mut self, stream: &[u8]) -> Result<()> {
+        self.check_cancelled()?;
         let mut control = Control::default();
         loop {
             let offset = control.next;
@@ -188,10 +189,16 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn spend(&mut self, work: u64) -> Result<()> {
+    fn check_cancelled(&mut self) -> Result<()> {
         if self.bus.memory.is_cancelled() {
-            return Err(Fault::new(FaultKind::Cancelled, "the job was cancelled"));
+            Err(Fault::new(FaultKind::Cancelled, "the job was cancelled"))
+        } else {
+            Ok(())
         }
+    }
+
+    fn spend(&mut self, work: u64) -> Result<()> {
+        self.check_cancelled()?;
         self.work = self.work.saturating_add(work);
         let limit = self.options.work_limit;
         if self.work > limit {

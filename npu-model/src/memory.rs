@@ -24,7 +24,7 @@ pub trait Memory {
         None
     }
 
-    /// Asked before each operation. If it is true, the job ends there with [`FaultKind::Cancelled`].
+    /// Asked when a job starts, and before each operation. If it is true, the job ends there with [`FaultKind::Cancelled`].
     fn is_cancelled(&mut self) -> bool {
         false
     }

@@ -1,7 +1,6 @@
 //! A closed pipe, a full disk and Ctrl-C, for every subcommand that writes. No good file is lost to any of them.
 
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
 
 use super::{Desk, FVP};
 use crate::support::Program;
@@ -97,13 +96,10 @@ fn a_dump_of_operations_gives_way_only_to_a_whole_one() {
 
 #[track_caller]
 fn interrupt(desk: &Desk, arguments: &str, sign_of_life: &str) {
-    const SIGINT: i32 = 2;
     let mut running = desk.emu(arguments).start();
     running.wait_for(sign_of_life);
     Program::new("sh").args(["-c", &format!("kill -INT {}", running.child.id())]).run().expect_status(0);
-    // A shell shows both as 130.
-    let status = running.child.wait().unwrap();
-    assert!(status.code() == Some(130) || status.signal() == Some(SIGINT), "{arguments}: {status}");
+    assert_eq!(running.finish(), Some(130), "{arguments}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::ops::Range;
 use npu_model::{Family, Job, Memory, Npu, Options, Port, Program};
 
 use super::{CONSTANTS, FAST_SCRATCH, MAX_REGION_BYTES, ModelError, Part, Result, TensorInfo, damaged, range};
+use crate::stop::Cutoff;
 
 /// Region `n` starts at `n` times [`MAX_REGION_BYTES`]. The stream takes the last one's place.
 const STREAM_SLOT: usize = 7;
@@ -36,7 +37,10 @@ impl MemoryMode {
     }
 }
 
-struct Regions([Vec<u8>; 8]);
+struct Regions {
+    bytes: [Vec<u8>; 8],
+    cutoff: Cutoff,
+}
 
 impl Regions {
     fn locate(address: u64, length: usize) -> Option<(usize, Range<usize>)> {
@@ -51,12 +55,12 @@ impl Regions {
 impl Memory for Regions {
     fn read(&mut self, address: u64, length: usize) -> Option<&[u8]> {
         let (region, range) = Self::locate(address, length)?;
-        self.0.get(region)?.get(range)
+        self.bytes.get(region)?.get(range)
     }
 
     fn write(&mut self, address: u64, length: usize) -> Option<&mut [u8]> {
         let (region, range) = Self::locate_writable(address, length)?;
-        self.0.get_mut(region)?.get_mut(range)
+        self.bytes.get_mut(region)?.get_mut(range)
     }
 
     fn read_and_write(&mut self, read: Range<u64>, write: Range<u64>) -> Option<(&[u8], &mut [u8])> {
@@ -64,11 +68,15 @@ impl Memory for Regions {
         let (from_region, from) = Self::locate(read.start, length(&read)?)?;
         let (to_region, to) = Self::locate_writable(write.start, length(&write)?)?;
         if from_region == to_region {
-            let [from, to] = self.0.get_mut(to_region)?.get_disjoint_mut([from, to]).ok()?;
+            let [from, to] = self.bytes.get_mut(to_region)?.get_disjoint_mut([from, to]).ok()?;
             return Some((from, to));
         }
-        let [from_region, to_region] = self.0.get_disjoint_mut([from_region, to_region]).ok()?;
+        let [from_region, to_region] = self.bytes.get_disjoint_mut([from_region, to_region]).ok()?;
         Some((from_region.get(from)?, to_region.get_mut(to)?))
+    }
+
+    fn is_cancelled(&mut self) -> bool {
+        self.cutoff.reached().is_some()
     }
 }
 
@@ -82,12 +90,12 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(part: Part, mode: MemoryMode, options: Options) -> Result<Self> {
-        let mut regions = Regions(Default::default());
+        let mut regions = Regions { bytes: Default::default(), cutoff: Cutoff::default() };
         let first_state = part.contents.iter().filter(|(region, _)| *region != CONSTANTS).cloned().collect();
         for (region, contents) in part.contents {
-            regions.0[region] = contents;
+            regions.bytes[region] = contents;
         }
-        for (region, (bytes, &size)) in regions.0.iter_mut().zip(&part.region_sizes).enumerate() {
+        for (region, (bytes, &size)) in regions.bytes.iter_mut().zip(&part.region_sizes).enumerate() {
             if size > MAX_REGION_BYTES || (region == STREAM_SLOT && size > 0) {
                 let limits = format!("regions 0 to 6 can have {MAX_REGION_BYTES} each");
                 return Err(ModelError::Unsupported(format!(
@@ -103,7 +111,7 @@ impl Runner {
         program.bases = std::array::from_fn(base);
         program.ports = std::array::from_fn(|region| mode.port(region));
         program.stream_port = mode.port(CONSTANTS);
-        regions.0[STREAM_SLOT] = part.stream;
+        regions.bytes[STREAM_SLOT] = part.stream;
         Ok(Self { npu: Npu::new(part.variant, options), program, regions, first_state })
     }
 
@@ -111,15 +119,19 @@ impl Runner {
     pub fn tensor(&mut self, tensor: &TensorInfo) -> Result<&mut [u8]> {
         let bytes = tensor
             .place
-            .and_then(|place| self.regions.0.get_mut(place.region)?.get_mut(range(place.offset, tensor.bytes())?));
+            .and_then(|place| self.regions.bytes.get_mut(place.region)?.get_mut(range(place.offset, tensor.bytes())?));
         bytes.ok_or_else(|| damaged(format!("its tensor {} has no place in its memory areas", tensor.describe())))
     }
 
     /// Part of a region.
     pub fn bytes(&mut self, region: usize, offsets: Range<u64>) -> Result<&mut [u8]> {
         let range = range(offsets.start, offsets.end - offsets.start);
-        let bytes = range.and_then(|range| self.regions.0.get_mut(region)?.get_mut(range));
+        let bytes = range.and_then(|range| self.regions.bytes.get_mut(region)?.get_mut(range));
         bytes.ok_or_else(|| damaged(format!("it has no bytes {offsets:?} in region {region}")))
+    }
+
+    pub fn set_cutoff(&mut self, cutoff: Cutoff) {
+        self.regions.cutoff = cutoff;
     }
 
     pub fn options_mut(&mut self) -> &mut Options {
@@ -128,9 +140,9 @@ impl Runner {
 
     /// Puts the model's variables back as they were before its first run.
     pub fn reset_state(&mut self) {
-        self.regions.0[CONSTANTS + 1..STREAM_SLOT].iter_mut().for_each(|bytes| bytes.fill(0));
+        self.regions.bytes[CONSTANTS + 1..STREAM_SLOT].iter_mut().for_each(|bytes| bytes.fill(0));
         for (region, contents) in &self.first_state {
-            self.regions.0[*region].iter_mut().zip(contents).for_each(|(byte, first)| *byte = *first);
+            self.regions.bytes[*region].iter_mut().zip(contents).for_each(|(byte, first)| *byte = *first);
         }
     }
 

@@ -8,7 +8,7 @@ use npu_model::{Family, FaultKind, Job, Kernels, MemoryTiming, Options, Recordin
 
 use super::{about, tensors};
 use crate::cli::named_files::{NamedFiles, Use};
-use crate::cli::{Failure, Outcome, terminal};
+use crate::cli::{Failure, Outcome, supervise, terminal};
 use crate::diagnostic::Diagnostic;
 use crate::files::{self, FileError};
 use crate::model::runner::{MemoryMode, Runner};
@@ -108,14 +108,17 @@ impl Run {
         if inputs.is_empty() && !model.inputs.is_empty() {
             findings.push(Diagnostic::warning("npu-no-input", "no --input was given, so every input byte is 0"));
         }
+        runner.set_cutoff(supervise::cutoff(None));
         let (job, totals) = self.infer(&mut runner, &model.inputs, &inputs)?;
         findings.extend(job.hazards.iter().map(hazard_diagnostic).chain(job.fault.as_ref().map(fault_diagnostic)));
         let (mut reason, mut status) = match job.fault.as_ref().map(|fault| fault.kind) {
             None => ("exit", 0),
             Some(FaultKind::Unsupported) => ("unmodelled", status::UNMODELLED),
             Some(FaultKind::Limit) => ("npu-limit", status::STUCK_OR_LIMIT),
+            Some(FaultKind::Cancelled) => ("interrupted", status::INTERRUPTED),
             Some(_) => ("fault", status::FAULT),
         };
+        let dump = dump.filter(|_| status != status::INTERRUPTED);
         if let Err(error) = self.write_files(&mut runner, &model.outputs, &job, dump, &mut findings) {
             findings.push(Diagnostic::error("host-failure", error.to_string()));
             (reason, status) = if status == 0 { ("host-failure", status::HOST_FAILURE) } else { (reason, status) };
