@@ -93,7 +93,7 @@ def two_threads(output: Path) -> None:
         case = corpus_case(f"models/{name}")
         one, two = warm_timer(case, 1, output), warm_timer(case, 2, output)
         rounds = []
-        for _ in range(3 * ROUNDS):
+        for _ in range(2 * ROUNDS):
             alone, before, shared, after = one(), is_near(), two(), is_near()
             # XNNPACK's second thread spins for a while when idle, so it lives only as long as its batch.
             peer = litert_batch_timer(case, reference=False)() / litert_batch_timer(case, reference=False, threads=2)()

@@ -78,7 +78,7 @@ fn platform_files_that_nest_or_repeat() {
     ] {
         desk.refuses("platforms", text, words);
     }
-    desk.write("0.yaml", "cpu: { core: cortex-m55 }");
+    desk.write("0.yaml", "cpu: { core: cortex-m55 }\nmemories: { ram: { base: 0, size: 4K } }");
     (1..=16).for_each(|n| desk.write(&format!("{n}.yaml"), format!("extends: {}.yaml", n - 1)));
     desk.capped("platforms 16.yaml").expect_quiet_success();
     desk.refuses("platforms", "extends: 16.yaml", "the limit of 16 files");
