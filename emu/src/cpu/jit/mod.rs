@@ -162,7 +162,11 @@ impl Jit {
             Cause::Edge | Cause::Routine => return Ok(true),
             Cause::Interpret => return Ok(cpu.instructions >= cpu.deadline),
             Cause::Indirect(kind) => {
-                cpu.exchange(if kind == Indirect::Jump { address & !1 | 1 } else { address });
+                match kind {
+                    // It never returns from an exception, whatever the address.
+                    Indirect::Jump => cpu.next_pc = address & !1,
+                    _ => cpu.exchange(address),
+                }
                 cpu.retire(it);
                 return Ok(true);
             }

@@ -213,6 +213,21 @@ fn an_unaligned_load_to_the_pc_faults_on_every_engine() {
     }
 }
 
+#[test]
+fn a_move_to_the_pc_is_no_exception_return_on_any_engine() {
+    const EXC_RETURN: u32 = 0xFFFF_FFF9;
+    // svc #0, and in its handler: adds r1, #1; mov pc, r4
+    let (code, handler) = (0xDF00u16.to_le_bytes(), [0x3101u16, 0x46A7].map(u16::to_le_bytes));
+    for engine in ENGINES.iter().chain([&Engine::Interp]) {
+        let mut run = Run::new(*engine, &mut Dice::new(0), &code, CODE);
+        run.machine.bus.memory.write(HANDLER + 4, handler.as_flattened()).unwrap();
+        run.machine.cpu.r[4] = EXC_RETURN;
+        run.advance(20);
+        let first = run.machine.cpu.recent_faults().first().map(|record| (record.fault.cause, record.pc));
+        assert_eq!(first, Some((crate::cpu::Cause::InstructionAccessViolation, EXC_RETURN & !1)), "{engine:?}");
+    }
+}
+
 /// An address at which something is likely to happen.
 fn lively_address(dice: &mut Dice) -> u32 {
     let (start, length) = dice.pick(&[
