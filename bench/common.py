@@ -34,14 +34,19 @@ class Run:
     output: bytes
 
 
+def finish(command: Command, statuses: Sequence[int] = (0,)) -> subprocess.CompletedProcess[bytes]:
+    """Ends the benchmark unless the process ends with one of `statuses`."""
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode not in statuses:
+        sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
+    return done
+
+
 def run(command: Command) -> Run:
     """Times a whole process by the wall clock. It must succeed."""
     start = time.perf_counter()
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    seconds = time.perf_counter() - start
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
-    return Run(seconds, done.stdout)
+    output = finish(command).stdout
+    return Run(time.perf_counter() - start, output)
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,7 @@ class Usage:
 def usage(command: Command) -> Usage:
     """GNU time measures it, because a child of this process would start with this process's own peak of memory."""
     timed: Command = ["time", "--quiet", "--format=\\n%U %S %M", *command]
-    done = subprocess.run(timed, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if done.returncode not in (0, LIMIT_REACHED):
-        sys.exit(f"{' '.join(map(str, command))} ended with {done.returncode}:\n{done.stderr.decode(errors='replace')}")
+    done = finish(timed, (0, LIMIT_REACHED))
     user, system, kibibytes = map(float, done.stderr.split()[-3:])
     return Usage(user + system, kibibytes / 1024, done.stdout)
 

@@ -126,8 +126,7 @@ impl Core {
         let (operation, argument) = (self.x_or_zero(0) & u64::from(u32::MAX), self.x_or_zero(1));
         let translate = |memory: &Memory, address: u32| self.readable(address.into(), memory);
         let result = semihosting::call_64(bus, operation as u32, argument, &translate, self.time.now(), self.clock_hz);
-        // A call that was cut off is made again if the run goes on.
-        bus.signals.stop.take_if(|stop| matches!(stop, Stop::Interrupted | Stop::Timeout)).map_or(Ok(()), Err)?;
+        bus.signals.take_cutoff()?;
         self.set_x_or_discard(0, result);
         if operation == SYS_READ {
             self.engine.synchronise_code(&bus.memory, true)?;

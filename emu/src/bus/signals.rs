@@ -100,6 +100,11 @@ impl Signals {
         self.attention = true;
     }
 
+    /// Takes a time limit or Ctrl-C that ended a semihosting call, which is then made again if the run goes on.
+    pub fn take_cutoff(&mut self) -> Result<(), Stop> {
+        self.stop.take_if(|stop| matches!(stop, Stop::Interrupted | Stop::Timeout)).map_or(Ok(()), Err)
+    }
+
     pub fn request_reset(&mut self) {
         self.reset_requested = true;
         self.attention = true;

@@ -276,17 +276,26 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn branch_indirect(&mut self, target: u32, kind: Indirect) {
-        if kind == Indirect::Jump {
-            return self.branch(target & !1);
-        }
-        self.cpu.exchange(target);
-        if self.cpu.strict && kind != Indirect::Return {
-            self.cpu.expect_landing_pad();
-        }
+        self.cpu.branch_indirect(target, kind);
     }
 
     #[inline(always)]
     fn routine(&mut self, op: &Op) -> Result<(), Trap> {
         routine(self.cpu, self.bus, op)
+    }
+}
+
+impl Cpu {
+    /// Compiled code that leaves its region by such a branch comes here too.
+    #[inline(always)]
+    pub(super) fn branch_indirect(&mut self, target: u32, kind: Indirect) {
+        if kind == Indirect::Jump {
+            self.next_pc = target & !1;
+            return;
+        }
+        self.exchange(target);
+        if self.strict && kind != Indirect::Return {
+            self.expect_landing_pad();
+        }
     }
 }

@@ -161,11 +161,7 @@ impl Machine {
             Trap::BreakInstruction(code) => match fetch(&bus.memory, cpu.pc, cpu.it) {
                 Ok(insn) if code == semihosting::BKPT && bus.host.semihosting.is_some() => {
                     let answer = semihosting::call(bus, cpu.r[0], cpu.r[1], cpu.now(), cpu.config.clock_hz);
-                    if let Some(cut_short @ (Stop::Interrupted | Stop::Timeout)) = bus.signals.stop.clone() {
-                        // The call is made again if the run goes on.
-                        bus.signals.stop = None;
-                        return Err(cut_short);
-                    }
+                    bus.signals.take_cutoff()?;
                     (cpu.r[0], cpu.next_pc) = (answer, insn.next_address());
                     cpu.retire(insn.it_after);
                     report_step(&insn, true, cpu, bus, &mut steppers(observers));

@@ -23,7 +23,6 @@ use region::{Cause, Compiled, EntryKey, Exit, Hint, Mode};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::{BlockId, Blocks};
-use super::exec::micro::Indirect;
 use super::interp::{self, SPECIAL_TARGETS};
 use super::{Cpu, Trap};
 use crate::bus::Bus;
@@ -162,11 +161,7 @@ impl Jit {
             Cause::Edge | Cause::Routine => return Ok(true),
             Cause::Interpret => return Ok(cpu.instructions >= cpu.deadline),
             Cause::Indirect(kind) => {
-                match kind {
-                    // It never returns from an exception, whatever the address.
-                    Indirect::Jump => cpu.next_pc = address & !1,
-                    _ => cpu.exchange(address),
-                }
+                cpu.branch_indirect(address, kind);
                 cpu.retire(it);
                 return Ok(true);
             }
