@@ -29,6 +29,7 @@
 //! | see each operation's ranges, cycles and output | [`Options::recording`] and [`Job::operations`] |
 //! | describe the memory system for the cycle estimate | [`MemoryTiming`] |
 //! | read a stream without running it | [`disassemble`] and [`region_sizes`] |
+//! | store the NPU's state in a file | `Npu::save` and `Npu::load`, with the feature `serde` |
 //!
 //! `cargo run -p npu-model --example max_pool` assembles a stream, lists it and runs it.
 //!
@@ -49,6 +50,8 @@ mod npu;
 mod op;
 mod record;
 mod registers;
+#[cfg(feature = "serde")]
+mod saved;
 mod scale;
 mod stream;
 mod threads;
@@ -65,5 +68,7 @@ pub use memory::{Memory, Port, Role};
 pub use npu::{Kernels, Npu, Options, Program};
 pub use record::{Job, Operation, Recording};
 pub use registers::Effect;
+#[cfg(feature = "serde")]
+pub use saved::{NpuState, StateError};
 pub use stream::{Line, disassemble, region_sizes};
 pub use timing::{Beats, Bound, MemoryTiming, PortTiming};

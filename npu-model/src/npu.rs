@@ -9,6 +9,8 @@ use crate::kernels::{Engine, OnChip};
 use crate::memory::{Bus, Memory, Port};
 use crate::record::{Job, Recording};
 use crate::registers::{self as reg, Effect, Registers};
+#[cfg(feature = "serde")]
+use crate::saved::{NpuState, StateError};
 use crate::stream::StreamState;
 use crate::threads::lock;
 use crate::timing::MemoryTiming;
@@ -176,6 +178,43 @@ impl Npu {
         self.registers.interrupt()
     }
 }
+
+#[cfg(feature = "serde")]
+impl Npu {
+    /// The state, a job in progress included. Such a job has already written its results, so save memory with it.
+    pub fn save(&self) -> NpuState {
+        NpuState {
+            variant: self.variant(),
+            registers: self.registers.save_words(),
+            pmu: self.registers.save_pmu(),
+            job: self.registers.save_job(),
+            stream_registers: self.state.save(),
+            on_chip: self.on_chip.save(),
+        }
+    }
+
+    /// Takes on a state that the same variant saved, and keeps its own options.
+    ///
+    /// The state need not be trusted. If it is refused, the NPU stays as it was.
+    pub fn load(&mut self, saved: NpuState) -> Result<(), StateError> {
+        if saved.variant != self.variant() {
+            return Err(StateError::OtherVariant { saved: saved.variant, actual: self.variant() });
+        }
+        let registers = Registers::load(&saved)?;
+        let state = StreamState::load(saved.variant, &saved.stream_registers)?;
+        let on_chip = OnChip::load(saved.on_chip)?;
+        self.registers = registers;
+        self.state = state;
+        self.on_chip = on_chip;
+        Ok(())
+    }
+}
+
+// Callers move an NPU between threads, so a field that prevents that must not compile.
+const _: () = {
+    const fn assert_send<T: Send>() {}
+    assert_send::<Npu>();
+};
 
 impl fmt::Debug for Npu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,6 +6,8 @@ mod activation;
 mod fast;
 mod operands;
 mod reference;
+#[cfg(feature = "serde")]
+mod save;
 mod tensor;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,8 @@
 //! The registers that a driver sees, as Arm's core driver uses them. The debug views of the stream's state are left out.
 
 mod pmu;
+#[cfg(feature = "serde")]
+mod save;
 
 use std::collections::VecDeque;
 

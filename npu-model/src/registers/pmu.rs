@@ -1,6 +1,8 @@
 //! The performance monitor: a 48-bit cycle counter and four event counters, or eight on the U85.
 
 use crate::config::{Family, Variant};
+#[cfg(feature = "serde")]
+use crate::saved::{SavedPmu, StateError};
 use crate::timing::Activity;
 
 // Offsets from the start of the PMU's page.
@@ -155,5 +157,46 @@ impl Pmu {
 
     pub fn obeys_stream(&self) -> bool {
         self.control & PMCR_MASK_ENABLE != 0
+    }
+}
+
+#[cfg(feature = "serde")]
+impl Pmu {
+    pub fn save(&self) -> SavedPmu {
+        SavedPmu {
+            pmcr: self.control,
+            pmcnten: self.enabled,
+            pmovs: self.overflowed,
+            pmint: self.interrupts,
+            pmccntr: self.cycles,
+            pmccntr_cfg: self.cycle_config,
+            pmcaxi_chan: self.channel,
+            pmevcntr: self.counts[..self.counters].to_vec(),
+            pmevtyper: self.events[..self.counters].to_vec(),
+        }
+    }
+
+    /// Writes the registers as a driver would, so that only a state that a driver could make reads back.
+    pub fn load(variant: Variant, saved: &SavedPmu) -> Result<Pmu, StateError> {
+        let mut pmu = Pmu::new(variant);
+        let singles = [
+            (PMCR, saved.pmcr),
+            (PMCNTENSET, saved.pmcnten),
+            (PMOVSSET, saved.pmovs),
+            (PMINTSET, saved.pmint),
+            (PMCCNTR_LO, saved.pmccntr as u32),
+            (PMCCNTR_HI, (saved.pmccntr >> 32) as u32),
+            (PMCCNTR_CFG, saved.pmccntr_cfg),
+            (PMCAXI_CHAN, saved.pmcaxi_chan),
+        ];
+        let counts = (PMEVCNTR..).step_by(4).zip(saved.pmevcntr.iter().copied()).take(pmu.counters);
+        let events = (PMEVTYPER..).step_by(4).zip(saved.pmevtyper.iter().copied()).take(pmu.counters);
+        for (offset, value) in singles.into_iter().chain(counts).chain(events) {
+            pmu.write(pmu.page + offset, value);
+        }
+        if pmu.save() != *saved {
+            return Err(StateError::corrupt(format!("the PMU has bits or counters other than those of an {variant}")));
+        }
+        Ok(pmu)
     }
 }

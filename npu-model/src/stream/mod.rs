@@ -2,6 +2,8 @@
 
 mod disassemble;
 pub(crate) mod opcodes;
+#[cfg(feature = "serde")]
+mod save;
 mod state;
 mod u55_u65;
 mod u85;

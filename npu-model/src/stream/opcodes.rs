@@ -102,7 +102,10 @@ pub fn name(family: Family, opcode: u16) -> Option<&'static str> {
 /// Set in the opcode of a command that has a payload word.
 pub const PAYLOAD: u16 = 0x4000;
 
+/// Set in the opcode of a command without a payload that sets a register. With a payload, it means the opposite.
+pub const CMD0_REGISTERS: u16 = 0x100;
+
 /// Whether a command sets a register rather than starts something.
 pub fn sets_register(opcode: u16) -> bool {
-    (opcode & PAYLOAD != 0) == (opcode & 0x100 == 0)
+    (opcode & PAYLOAD != 0) == (opcode & CMD0_REGISTERS == 0)
 }

@@ -12,7 +12,7 @@ use crate::op::{Axis, Elementwise, Input, Source, Storage, Streams, Upscale, Win
 use crate::scale::Rounding;
 use crate::weights::Traversal;
 
-const REGISTERS: usize = 0x98;
+pub(super) const REGISTERS: usize = 0x98;
 
 #[derive(Clone, Debug)]
 pub(crate) struct StreamState {
@@ -90,7 +90,7 @@ impl StreamState {
         self.field(register, bit, 1) != 0
     }
 
-    fn value(&self, register: u16) -> u64 {
+    pub(super) fn value(&self, register: u16) -> u64 {
         let index = usize::from(register & 0xFF);
         if register & op::PAYLOAD == 0 { self.short[index].into() } else { self.long[index] }
     }

@@ -26,6 +26,7 @@ use crate::op::Kernel;
 
 /// Data beats on the bus ports. A beat is 8 bytes on the U55, and 16 on the U65 and U85.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct Beats {
     /// Read through [`Port::Sram`].

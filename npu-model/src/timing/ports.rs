@@ -5,6 +5,7 @@ use crate::memory::{Port, Role};
 
 /// How quickly one memory answers. The default is a memory with no delay and no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct PortTiming {
     /// Cycles from a read's request to its first beat.
@@ -42,6 +43,7 @@ impl PortTiming {
 
 /// The memories behind both ports. It affects the cycle estimate and nothing else.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct MemoryTiming {
     /// The memory behind [`Port::Sram`].
