@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::field::Field;
+
 /// A generation of the NPU. The U55 and U65 share one command set; the U85 has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -33,11 +35,18 @@ pub struct Variant {
     config: u32,
 }
 
-/// The fields of `CONFIG` that name a variant: the product and log2 of the MAC count.
-const IDENTIFYING_BITS: u32 = 0xF000_000F;
+// Fields of `CONFIG`.
+/// log2 of the multiply-accumulates per cycle.
+const MACS_PER_CC: Field = Field::new(0, 4);
+/// On the U55 and U65, in KiB.
+pub(crate) const SHRAM_SIZE: Field = Field::new(8, 8);
+/// On the U85, log2 of the number of ports of each kind.
+pub(crate) const NUM_AXI_SRAM: Field = Field::new(8, 2);
+pub(crate) const NUM_AXI_EXT: Field = Field::bit(10);
+pub(crate) const PRODUCT: Field = Field::new(28, 4);
 
 const fn variant(family: Family, config: u32) -> Variant {
-    Variant { family, macs: 1 << (config & 0xF), config }
+    Variant { family, macs: 1 << MACS_PER_CC.of_word(config), config }
 }
 
 impl Variant {
@@ -63,7 +72,8 @@ impl Variant {
 
     /// The variant named by a `CONFIG` register, or by the copy of it in a compiled model.
     pub fn from_config(config: u32) -> Option<Variant> {
-        Self::ALL.iter().copied().find(|v| (v.config ^ config) & IDENTIFYING_BITS == 0)
+        let identity = |config: u32| (PRODUCT.of(config), MACS_PER_CC.of(config));
+        Self::ALL.iter().copied().find(|v| identity(v.config) == identity(config))
     }
 
     /// The generation.

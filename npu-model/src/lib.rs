@@ -41,6 +41,7 @@ mod access;
 mod config;
 mod dma;
 mod fault;
+mod field;
 mod hazard;
 mod job;
 mod kernels;

@@ -109,7 +109,7 @@ impl Npu {
     /// Programs the registers as a driver would, and runs a job to its end. One that is under way is ended first.
     pub fn run(&mut self, memory: &mut dyn Memory, program: &Program) -> Job {
         self.finish();
-        let selector = |port| if port == Port::External { 2 } else { 0 };
+        let attribute = |port| if port == Port::External { reg::FIRST_AXI1_ATTRIBUTE } else { 0 };
         let addresses = (reg::BASEP..).step_by(8).zip(program.bases).chain([(reg::QBASE, program.stream_address)]);
         for (offset, address) in addresses {
             self.write_register(offset, address as u32);
@@ -117,11 +117,15 @@ impl Npu {
         }
         if self.variant().family() == Family::U85 {
             self.write_register(reg::MEM_ATTR, 0);
-            self.write_register(reg::MEM_ATTR + 8, reg::MEM_ATTR_EXTERNAL);
+            self.write_register(reg::MEM_ATTR + 4 * attribute(Port::External), reg::MEM_ATTR_EXTERNAL);
         }
         self.write_register(reg::QSIZE, program.stream_size);
-        self.write_register(reg::QCONFIG, selector(program.stream_port));
-        self.write_register(reg::REGIONCFG, program.ports.iter().rev().fold(0, |all, &port| all << 2 | selector(port)));
+        self.write_register(reg::QCONFIG, attribute(program.stream_port));
+        let mut regioncfg = 0;
+        for (region, &port) in program.ports.iter().enumerate() {
+            regioncfg |= reg::regioncfg_field(region).place(attribute(port));
+        }
+        self.write_register(reg::REGIONCFG, regioncfg);
         self.write_register(reg::CMD, reg::CMD_START);
         let job = self.start(memory);
         self.finish();

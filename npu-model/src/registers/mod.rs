@@ -8,8 +8,9 @@ use std::collections::VecDeque;
 
 use pmu::Pmu;
 
-use crate::config::{Family, Variant};
+use crate::config::{self, Family, Variant};
 use crate::fault::FaultKind;
+use crate::field::Field;
 use crate::job::{Outcome, Queue};
 use crate::memory::{Port, Regions};
 use crate::timing::Activity;
@@ -36,23 +37,44 @@ const AXI_EXT: u32 = 0x54;
 /// Eight pairs of a low and a high word.
 pub(crate) const BASEP: u32 = 0x80;
 const END: u32 = 0xC0;
+/// The first of the identification registers: PID4 to PID7, PID0 to PID3, CID0 to CID3.
+const PID4: u32 = 0xFD0;
+const CID3: u32 = 0xFFC;
 
 const STATUS_RUNNING: u32 = 1 << 0;
-const STATUS_IRQ: u32 = 1 << 1;
-const STATUS_BUS_ERROR: u32 = 1 << 2;
-const STATUS_PARSE_ERROR: u32 = 1 << 4;
-const STATUS_END_REACHED: u32 = 1 << 5;
-const STATUS_PMU_IRQ: u32 = 1 << 6;
-const STATUS_WEIGHT_FAULT: u32 = 1 << 7;
+const STATUS_IRQ_RAISED: u32 = 1 << 1;
+const STATUS_BUS_STATUS: u32 = 1 << 2;
+const STATUS_CMD_PARSE_ERROR: u32 = 1 << 4;
+const STATUS_CMD_END_REACHED: u32 = 1 << 5;
+const STATUS_PMU_IRQ_RAISED: u32 = 1 << 6;
+const STATUS_WD_FAULT: u32 = 1 << 7;
 const STATUS_BRANCH_FAULT: u32 = 1 << 9;
-const STATUS_FAULTING_PORT: u32 = 1 << 11;
-const STATUS_HISTORY: u32 = 0xFFFF_0000;
+const STATUS_FAULTING_INTERFACE: u32 = 1 << 11;
+/// The masks of the `IRQ` and `STOP` commands so far. The same bits of `CMD` clear them.
+const IRQ_HISTORY_MASK: Field = Field::new(16, 16);
 
 pub(crate) const CMD_START: u32 = 1 << 0;
 pub(crate) const CMD_CLEAR_IRQ: u32 = 1 << 1;
+const CMD_CLOCK_Q_ENABLE: u32 = 1 << 2;
+const CMD_POWER_Q_ENABLE: u32 = 1 << 3;
 /// Clock and power may be turned off.
-const CMD_MAY_SLEEP: u32 = 0b1100;
+const CMD_MAY_SLEEP: u32 = CMD_CLOCK_Q_ENABLE | CMD_POWER_Q_ENABLE;
+
+// The privilege and security levels that a reset asks for. `PROT` shows them in the same bits.
+const RESET_PENDING_CPL: u32 = 1 << 0;
+const RESET_PENDING_CSL: u32 = 1 << 1;
+
 pub(crate) const MEM_ATTR_EXTERNAL: u32 = 1 << 2;
+/// The first memory attribute that the U55 and U65 send to AXI1.
+pub(crate) const FIRST_AXI1_ATTRIBUTE: u32 = 2;
+
+/// The field of `QCONFIG` that selects the stream's memory attribute.
+const CMD_REGION0: Field = Field::new(0, 2);
+
+/// The field of `REGIONCFG` that selects a region's memory attribute.
+pub(crate) const fn regioncfg_field(region: usize) -> Field {
+    Field::new(2 * region as u32, 2)
+}
 
 /// What a register write asks of the caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +94,7 @@ pub enum Effect {
 
 /// A job that has been executed, and whose end the driver has yet to see.
 #[derive(Clone, Debug)]
-struct Flight {
+struct RunningJob {
     elapsed: u64,
     activity: Activity,
     interrupts: VecDeque<(u64, u16)>,
@@ -87,12 +109,12 @@ pub(crate) struct Registers {
     /// The registers below `END`, by offset.
     words: [u32; END as usize / 4],
     pmu: Pmu,
-    flight: Option<Flight>,
+    running: Option<RunningJob>,
 }
 
 impl Registers {
     pub fn new(variant: Variant) -> Registers {
-        let mut registers = Registers { variant, words: [0; _], pmu: Pmu::new(variant), flight: None };
+        let mut registers = Registers { variant, words: [0; _], pmu: Pmu::new(variant), running: None };
         *registers.word_mut(CMD) = CMD_MAY_SLEEP;
         *registers.word_mut(CONFIG) = variant.config();
         *registers.word_mut(ID) = match variant.family() {
@@ -126,15 +148,14 @@ impl Registers {
     }
 
     pub fn read(&self, offset: u32) -> Option<u32> {
-        let product = self.variant.config() >> 28;
         match offset {
             _ if !offset.is_multiple_of(4) => None,
-            STATUS => Some(self.word(STATUS) | if self.pmu.interrupt() { STATUS_PMU_IRQ } else { 0 }),
+            STATUS => Some(self.word(STATUS) | if self.pmu.interrupt() { STATUS_PMU_IRQ_RAISED } else { 0 }),
             ID | CMD | RESET | QREAD | PROT | CONFIG => Some(self.word(offset)),
             _ if self.is_setting(offset) => Some(self.word(offset)),
-            // PID4 to PID7, PID0 to PID3, CID0 to CID3.
-            0xFD0..0x1000 => {
-                Some([4, 0, 0, 0, 0x80 + product, 0xB5, 0x0B, 0, 0x0D, 0xF0, 5, 0xB1][(offset - 0xFD0) as usize / 4])
+            PID4..=CID3 => {
+                let pid0 = 0x80 + config::PRODUCT.of_word(self.variant.config());
+                Some([4, 0, 0, 0, pid0, 0xB5, 0x0B, 0, 0x0D, 0xF0, 5, 0xB1][(offset - PID4) as usize / 4])
             }
             _ => self.pmu.read(offset),
         }
@@ -145,15 +166,18 @@ impl Registers {
             _ if !offset.is_multiple_of(4) => return Effect::NoRegister,
             CMD => {
                 *self.word_mut(CMD) = value & (CMD_MAY_SLEEP | CMD_CLEAR_IRQ | CMD_START);
-                let cleared = value & STATUS_HISTORY | if value & CMD_CLEAR_IRQ != 0 { STATUS_IRQ } else { 0 };
+                let cleared =
+                    value & IRQ_HISTORY_MASK.mask() | if value & CMD_CLEAR_IRQ != 0 { STATUS_IRQ_RAISED } else { 0 };
                 *self.word_mut(STATUS) &= !cleared;
-                if value & CMD_START != 0 && self.flight.is_none() {
+                if value & CMD_START != 0 && self.running.is_none() {
                     return Effect::Start;
                 }
             }
             RESET => {
                 *self = Registers::new(self.variant);
-                (*self.word_mut(RESET), *self.word_mut(PROT)) = (value & 3, value & 3);
+                let levels = value & (RESET_PENDING_CPL | RESET_PENDING_CSL);
+                *self.word_mut(RESET) = levels;
+                *self.word_mut(PROT) = levels;
                 return Effect::Reset;
             }
             _ if self.is_setting(offset) => *self.word_mut(offset) = value,
@@ -167,22 +191,25 @@ impl Registers {
         (u64::from(self.word(offset + 4)) << 32 | u64::from(self.word(offset))) & self.variant.address_mask()
     }
 
-    fn port(&self, selector: u32) -> Port {
-        let selector = selector & 3;
-        let external =
-            if self.is_u85() { self.word(MEM_ATTR + 4 * selector) & MEM_ATTR_EXTERNAL != 0 } else { selector >= 2 };
+    fn port(&self, attribute: u32) -> Port {
+        let external = if self.is_u85() {
+            self.word(MEM_ATTR + 4 * attribute) & MEM_ATTR_EXTERNAL != 0
+        } else {
+            attribute >= FIRST_AXI1_ATTRIBUTE
+        };
         if external { Port::External } else { Port::Sram }
     }
 
     pub fn queue(&self) -> Queue {
-        Queue { address: self.address(QBASE), size: self.word(QSIZE), port: self.port(self.word(QCONFIG)) }
+        let port = self.port(CMD_REGION0.of_word(self.word(QCONFIG)));
+        Queue { address: self.address(QBASE), size: self.word(QSIZE), port }
     }
 
     pub fn regions(&self) -> Regions {
         Regions {
             variant: self.variant,
             bases: std::array::from_fn(|i| self.address(BASEP + 8 * i as u32)),
-            ports: std::array::from_fn(|i| self.port(self.word(REGIONCFG) >> (2 * i))),
+            ports: std::array::from_fn(|i| self.port(regioncfg_field(i).of_word(self.word(REGIONCFG)))),
         }
     }
 
@@ -193,50 +220,50 @@ impl Registers {
     /// Shows the NPU as running until the job's cycles have passed.
     pub fn begin(&mut self, outcome: &Outcome, result_flag: bool) {
         let final_status = match &outcome.job.fault {
-            None => STATUS_END_REACHED | u32::from(outcome.stop_mask) << 16,
+            None => STATUS_CMD_END_REACHED | IRQ_HISTORY_MASK.place(outcome.stop_mask.into()),
             Some(fault) => match fault.kind {
                 FaultKind::Bus | FaultKind::Misaligned => {
                     let port = fault.region.map_or(self.queue().port, |region| self.regions().port(region));
-                    STATUS_BUS_ERROR | if port == Port::External { STATUS_FAULTING_PORT } else { 0 }
+                    STATUS_BUS_STATUS | if port == Port::External { STATUS_FAULTING_INTERFACE } else { 0 }
                 }
-                FaultKind::Weights if !self.is_u85() => STATUS_WEIGHT_FAULT,
+                FaultKind::Weights if !self.is_u85() => STATUS_WD_FAULT,
                 FaultKind::Branch => STATUS_BRANCH_FAULT,
-                _ => STATUS_PARSE_ERROR,
+                _ => STATUS_CMD_PARSE_ERROR,
             },
         };
         let Outcome { activity, read_offset, .. } = *outcome;
         let interrupts = outcome.interrupts.iter().copied().collect();
-        self.flight = Some(Flight { elapsed: 0, activity, interrupts, final_status, read_offset, result_flag });
-        *self.word_mut(STATUS) = self.word(STATUS) & (STATUS_HISTORY | STATUS_IRQ) | STATUS_RUNNING;
+        self.running = Some(RunningJob { elapsed: 0, activity, interrupts, final_status, read_offset, result_flag });
+        *self.word_mut(STATUS) = self.word(STATUS) & (IRQ_HISTORY_MASK.mask() | STATUS_IRQ_RAISED) | STATUS_RUNNING;
         *self.word_mut(QREAD) = 0;
     }
 
     pub fn cycles_to_event(&self) -> Option<u64> {
-        let flight = self.flight.as_ref()?;
-        Some(flight.interrupts.front().map_or(flight.activity.cycles, |next| next.0) - flight.elapsed)
+        let job = self.running.as_ref()?;
+        Some(job.interrupts.front().map_or(job.activity.cycles, |next| next.0) - job.elapsed)
     }
 
     pub fn advance(&mut self, cycles: u64) {
-        let Some(mut flight) = self.flight.take() else { return self.pmu.count(cycles, &Activity::default()) };
-        let active = cycles.min(flight.activity.cycles - flight.elapsed);
-        flight.elapsed += active;
+        let Some(mut job) = self.running.take() else { return self.pmu.count(cycles, &Activity::default()) };
+        let active = cycles.min(job.activity.cycles - job.elapsed);
+        job.elapsed += active;
         self.pmu.count(0, &Activity { cycles: active, ..Activity::default() });
-        while let Some((_, mask)) = flight.interrupts.pop_front_if(|next| next.0 <= flight.elapsed) {
-            *self.word_mut(STATUS) |= STATUS_IRQ | u32::from(mask) << 16;
+        while let Some((_, mask)) = job.interrupts.pop_front_if(|next| next.0 <= job.elapsed) {
+            *self.word_mut(STATUS) |= STATUS_IRQ_RAISED | IRQ_HISTORY_MASK.place(mask.into());
         }
-        if flight.elapsed < flight.activity.cycles {
-            self.flight = Some(flight);
+        if job.elapsed < job.activity.cycles {
+            self.running = Some(job);
             return;
         }
         // All but the cycles are counted when the job ends.
-        self.pmu.count(cycles - active, &Activity { cycles: 0, ..flight.activity });
-        *self.word_mut(STATUS) = self.word(STATUS) & !STATUS_RUNNING | STATUS_IRQ | flight.final_status;
+        self.pmu.count(cycles - active, &Activity { cycles: 0, ..job.activity });
+        *self.word_mut(STATUS) = self.word(STATUS) & !STATUS_RUNNING | STATUS_IRQ_RAISED | job.final_status;
         *self.word_mut(CMD) &= !CMD_START;
-        *self.word_mut(QREAD) = flight.read_offset;
-        *self.word_mut(COND_STATUS) = flight.result_flag.into();
+        *self.word_mut(QREAD) = job.read_offset;
+        *self.word_mut(COND_STATUS) = job.result_flag.into();
     }
 
     pub fn interrupt(&self) -> bool {
-        self.word(STATUS) & STATUS_IRQ != 0 || self.pmu.interrupt()
+        self.word(STATUS) & STATUS_IRQ_RAISED != 0 || self.pmu.interrupt()
     }
 }

@@ -1,6 +1,7 @@
 //! The performance monitor: a 48-bit cycle counter and four event counters, or eight on the U85.
 
 use crate::config::{Family, Variant};
+use crate::field::Field;
 #[cfg(feature = "serde")]
 use crate::saved::{SavedPmu, StateError};
 use crate::timing::Activity;
@@ -20,17 +21,44 @@ const PMCAXI_CHAN: u32 = 0x1AC;
 const PMEVCNTR: u32 = 0x300;
 const PMEVTYPER: u32 = 0x380;
 
-const PMCR_ENABLE: u32 = 1 << 0;
-const PMCR_RESET_EVENTS: u32 = 1 << 1;
-const PMCR_RESET_CYCLES: u32 = 1 << 2;
-const PMCR_MASK_ENABLE: u32 = 1 << 3;
+const PMCR_CNT_EN: u32 = 1 << 0;
+const PMCR_EVENT_CNT_RST: u32 = 1 << 1;
+const PMCR_CYCLE_CNT_RST: u32 = 1 << 2;
+const PMCR_MASK_EN: u32 = 1 << 3;
+const PMCR_NUM_EVENT_CNT: Field = Field::new(11, 5);
+// The events in `PMCCNTR_CFG` that start and stop the cycle counter.
+const CYCLE_CNT_CFG_START: Field = Field::new(0, 10);
+const CYCLE_CNT_CFG_STOP: Field = Field::new(16, 10);
+/// The event that a `PMEVTYPER` selects.
+const EV_TYPE: Field = Field::new(0, 10);
 /// The cycle counter's bit in the enable, overflow and interrupt registers.
 const CYCLE_BIT: u32 = 1 << 31;
 const CYCLE_MASK: u64 = (1 << 48) - 1;
-const EVENT_MASK: u32 = 0x3FF;
-const EVENT_IDLE: u32 = 32;
 
-#[derive(Clone, Debug)]
+// The events that are counted. The U85 calls AXI0 SRAM, and AXI1 EXT.
+const NO_EVENT: u32 = 0;
+const CYCLE: u32 = 17;
+const NPU_IDLE: u32 = 32;
+const NPU_ACTIVE: u32 = 35;
+const MAC_ACTIVE: u32 = 48;
+const AO_ACTIVE: u32 = 64;
+const WD_ACTIVE: u32 = 80;
+const AXI0_RD_TRANS_ACCEPTED: u32 = 128;
+const AXI0_RD_TRANS_COMPLETED: u32 = 129;
+const AXI0_RD_DATA_BEAT_RECEIVED: u32 = 130;
+const AXI0_WR_TRANS_ACCEPTED: u32 = 132;
+const AXI0_WR_TRANS_COMPLETED_M: u32 = 133;
+const AXI0_WR_TRANS_COMPLETED_S: u32 = 134;
+const AXI0_WR_DATA_BEAT_WRITTEN: u32 = 135;
+const AXI1_RD_TRANS_ACCEPTED: u32 = 384;
+const AXI1_RD_TRANS_COMPLETED: u32 = 385;
+const AXI1_RD_DATA_BEAT_RECEIVED: u32 = 386;
+const AXI1_WR_TRANS_ACCEPTED: u32 = 388;
+const AXI1_WR_TRANS_COMPLETED_M: u32 = 389;
+const AXI1_WR_TRANS_COMPLETED_S: u32 = 390;
+const AXI1_WR_DATA_BEAT_WRITTEN: u32 = 391;
+
+#[derive(Clone, Debug, Default)]
 pub(super) struct Pmu {
     page: u32,
     counters: usize,
@@ -49,22 +77,21 @@ pub(super) struct Pmu {
 fn occurrences(event: u32, idle: u64, activity: &Activity) -> Option<u64> {
     let Activity { cycles, beats, bursts, .. } = *activity;
     Some(match event {
-        0 => 0,
-        17 => idle + cycles,
-        EVENT_IDLE => idle,
-        35 => cycles,
-        48 => activity.mac_cycles,
-        64 => activity.output_cycles,
-        80 => activity.decoder_cycles,
-        // Transactions accepted and completed, then data beats.
-        128 | 129 => bursts.sram_read,
-        130 => beats.sram_read,
-        132..=134 => bursts.sram_write,
-        135 => beats.sram_write,
-        384 | 385 => bursts.ext_read,
-        386 => beats.ext_read,
-        388..=390 => bursts.ext_write,
-        391 => beats.ext_write,
+        NO_EVENT => 0,
+        CYCLE => idle + cycles,
+        NPU_IDLE => idle,
+        NPU_ACTIVE => cycles,
+        MAC_ACTIVE => activity.mac_cycles,
+        AO_ACTIVE => activity.output_cycles,
+        WD_ACTIVE => activity.decoder_cycles,
+        AXI0_RD_TRANS_ACCEPTED | AXI0_RD_TRANS_COMPLETED => bursts.sram_read,
+        AXI0_RD_DATA_BEAT_RECEIVED => beats.sram_read,
+        AXI0_WR_TRANS_ACCEPTED | AXI0_WR_TRANS_COMPLETED_M | AXI0_WR_TRANS_COMPLETED_S => bursts.sram_write,
+        AXI0_WR_DATA_BEAT_WRITTEN => beats.sram_write,
+        AXI1_RD_TRANS_ACCEPTED | AXI1_RD_TRANS_COMPLETED => bursts.ext_read,
+        AXI1_RD_DATA_BEAT_RECEIVED => beats.ext_read,
+        AXI1_WR_TRANS_ACCEPTED | AXI1_WR_TRANS_COMPLETED_M | AXI1_WR_TRANS_COMPLETED_S => bursts.ext_write,
+        AXI1_WR_DATA_BEAT_WRITTEN => beats.ext_write,
         _ => return None,
     })
 }
@@ -72,9 +99,7 @@ fn occurrences(event: u32, idle: u64, activity: &Activity) -> Option<u64> {
 impl Pmu {
     pub fn new(variant: Variant) -> Pmu {
         let (page, counters) = if variant.family() == Family::U85 { (0x1000, 8) } else { (0, 4) };
-        let (control, enabled, overflowed, interrupts, cycles, cycle_config, channel, counts, events) =
-            Default::default();
-        Pmu { page, counters, control, enabled, overflowed, interrupts, cycles, cycle_config, channel, counts, events }
+        Pmu { page, counters, ..Pmu::default() }
     }
 
     /// The counter that the register at `offset` of the array at `array` belongs to.
@@ -84,7 +109,7 @@ impl Pmu {
 
     pub fn read(&self, offset: u32) -> Option<u32> {
         Some(match offset.checked_sub(self.page)? {
-            PMCR => self.control | (self.counters as u32) << 11,
+            PMCR => self.control | PMCR_NUM_EVENT_CNT.place(self.counters as u32),
             PMCNTENSET | PMCNTENCLR => self.enabled,
             PMOVSSET | PMOVSCLR => self.overflowed,
             PMINTSET | PMINTCLR => self.interrupts,
@@ -102,11 +127,11 @@ impl Pmu {
         let bits = value & (CYCLE_BIT | ((1 << self.counters) - 1));
         match offset.checked_sub(self.page)? {
             PMCR => {
-                self.control = value & (PMCR_ENABLE | PMCR_MASK_ENABLE);
-                if value & PMCR_RESET_EVENTS != 0 {
+                self.control = value & (PMCR_CNT_EN | PMCR_MASK_EN);
+                if value & PMCR_EVENT_CNT_RST != 0 {
                     self.counts = [0; 8];
                 }
-                if value & PMCR_RESET_CYCLES != 0 {
+                if value & PMCR_CYCLE_CNT_RST != 0 {
                     self.cycles = 0;
                 }
             }
@@ -118,9 +143,9 @@ impl Pmu {
             PMINTCLR => self.interrupts &= !bits,
             PMCCNTR_LO => self.cycles = self.cycles >> 32 << 32 | u64::from(value),
             PMCCNTR_HI => self.cycles = (u64::from(value) << 32 | u64::from(self.cycles as u32)) & CYCLE_MASK,
-            PMCCNTR_CFG => self.cycle_config = value & (EVENT_MASK << 16 | EVENT_MASK),
+            PMCCNTR_CFG => self.cycle_config = value & (CYCLE_CNT_CFG_START.mask() | CYCLE_CNT_CFG_STOP.mask()),
             PMCAXI_CHAN => self.channel = value,
-            offset @ PMEVTYPER.. => self.events[self.counter(offset, PMEVTYPER)?] = value & EVENT_MASK,
+            offset @ PMEVTYPER.. => self.events[self.counter(offset, PMEVTYPER)?] = EV_TYPE.of_word(value),
             offset => self.counts[self.counter(offset, PMEVCNTR)?] = value,
         }
         Some(())
@@ -133,11 +158,11 @@ impl Pmu {
     }
 
     pub fn count(&mut self, idle: u64, activity: &Activity) {
-        if self.control & PMCR_ENABLE == 0 {
+        if self.control & PMCR_CNT_EN == 0 {
             return;
         }
         if self.enabled & CYCLE_BIT != 0 {
-            let stops_when_idle = self.cycle_config >> 16 == EVENT_IDLE;
+            let stops_when_idle = CYCLE_CNT_CFG_STOP.of_word(self.cycle_config) == NPU_IDLE;
             let cycles =
                 self.cycles.saturating_add(activity.cycles).saturating_add(if stops_when_idle { 0 } else { idle });
             self.overflowed |= if cycles > CYCLE_MASK { CYCLE_BIT } else { 0 };
@@ -156,7 +181,7 @@ impl Pmu {
     }
 
     pub fn obeys_stream(&self) -> bool {
-        self.control & PMCR_MASK_ENABLE != 0
+        self.control & PMCR_MASK_EN != 0
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{CMD, END, Flight, PROT, Pmu, QREAD, RESET, Registers, STATUS, STATUS_RUNNING};
+use super::{CMD, END, PROT, Pmu, QREAD, RESET, Registers, RunningJob, STATUS, STATUS_RUNNING};
 use crate::saved::{NpuState, SavedIrq, SavedJob, SavedPmu, StateError};
 use crate::timing::Activity;
 
@@ -21,7 +21,7 @@ impl Registers {
     }
 
     pub fn save_job(&self) -> Option<SavedJob> {
-        self.flight.as_ref().map(Flight::save)
+        self.running.as_ref().map(RunningJob::save)
     }
 
     pub fn load(saved: &NpuState) -> Result<Registers, StateError> {
@@ -37,12 +37,12 @@ impl Registers {
             return Err(StateError::corrupt("STATUS is wrong about whether a job is running"));
         }
         registers.pmu = Pmu::load(saved.variant, &saved.pmu)?;
-        registers.flight = saved.job.as_ref().map(Flight::load).transpose()?;
+        registers.running = saved.job.as_ref().map(RunningJob::load).transpose()?;
         Ok(registers)
     }
 }
 
-impl Flight {
+impl RunningJob {
     fn save(&self) -> SavedJob {
         SavedJob {
             cycle: self.elapsed,
@@ -59,7 +59,7 @@ impl Flight {
         }
     }
 
-    fn load(job: &SavedJob) -> Result<Flight, StateError> {
+    fn load(job: &SavedJob) -> Result<RunningJob, StateError> {
         if job.cycle >= job.end_cycle {
             return Err(StateError::corrupt("the running job is past its end"));
         }
@@ -70,7 +70,7 @@ impl Flight {
         if job.status & STATUS_RUNNING != 0 {
             return Err(StateError::corrupt("the job would still be running after its end"));
         }
-        Ok(Flight {
+        Ok(RunningJob {
             elapsed: job.cycle,
             activity: Activity {
                 cycles: job.end_cycle,

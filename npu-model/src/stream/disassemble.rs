@@ -69,7 +69,8 @@ pub fn region_sizes(variant: Variant, stream: &[u8]) -> [u64; 8] {
 
 /// Decodes every command of `stream` in the order in which they stand.
 pub(crate) fn walk(mut state: StreamState, stream: &[u8]) -> impl Iterator<Item = Result<(u32, Command, Action)>> {
-    let (variant, mut next) = (state.variant, 0);
+    let variant = state.variant;
+    let mut next = 0;
     std::iter::from_fn(move || {
         let offset = next;
         (offset < stream.len()).then(|| {
@@ -205,7 +206,9 @@ pub(crate) fn describe_dma(dma: &Dma) -> String {
         if !is_single {
             text += &format!(" (strides {}, {})", side.plane_stride, side.row_stride);
         }
-        if let Some(indices) = dma.indices.filter(|_| side.indexed) {
+        if side.indexed
+            && let Some(indices) = dma.indices
+        {
             text += &format!(" indexed by {}", place(Some(indices.region), indices.base));
         }
         text

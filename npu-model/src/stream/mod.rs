@@ -1,6 +1,7 @@
 //! The command stream: words set sticky registers, and an operation takes what it needs from them.
 
 mod disassemble;
+mod fields;
 pub(crate) mod opcodes;
 #[cfg(feature = "serde")]
 mod save;
@@ -56,7 +57,8 @@ impl Command {
         let word = |at: usize| Some(u32::from_le_bytes(*stream.get(at..)?.first_chunk()?));
         let malformed = |cause: String| Fault::new(FaultKind::Command, cause);
         let first = word(offset).ok_or_else(|| malformed("the stream ends without STOP".into()))?;
-        let (opcode, parameter) = (first as u16, (first >> 16) as u16);
+        let opcode = first as u16;
+        let parameter = (first >> 16) as u16;
         let name = op::name(variant.family(), opcode)
             .ok_or_else(|| malformed(format!("{first:#010x} is no {} command", variant.family())))?;
         let payload = if opcode & op::PAYLOAD == 0 { Some(0) } else { word(offset + 4) };
@@ -74,7 +76,11 @@ impl StreamState {
     /// Applies a command if it is one that sets a register, and says whether it was.
     #[inline]
     pub fn set_register(&mut self, command: Command) -> bool {
-        op::sets_register(command.opcode).then(|| self.set(command)).is_some()
+        let sets_register = op::sets_register(command.opcode);
+        if sets_register {
+            self.set(command);
+        }
+        sets_register
     }
 
     /// Applies any command.
@@ -88,20 +94,17 @@ impl StreamState {
             op::STOP => Action::Stop { mask: parameter },
             op::IRQ => Action::Interrupt { mask: parameter },
             op::PMU_MASK => Action::PmuMask,
-            op::DMA_WAIT => Action::DmaWait(usize::from(parameter & 3)),
-            op::KERNEL_WAIT => Action::KernelWait(usize::from(parameter & 3)),
-            op::BRANCH => Action::Branch { conditional: parameter & 1 != 0, target: command.payload },
+            op::DMA_WAIT => Action::DmaWait(fields::OUTSTANDING.of(parameter)),
+            op::KERNEL_WAIT => Action::KernelWait(fields::OUTSTANDING.of(parameter)),
+            op::BRANCH => {
+                Action::Branch { conditional: fields::u85::BRANCH_COND.is_set(parameter), target: command.payload }
+            }
             op::DMA_START if is_u85 => Action::Dma(u85::dma(self)?),
             op::DMA_START => Action::Dma(u55_u65::dma(self)?),
             _ if is_u85 => Action::Kernel(Box::new(u85::kernel(self, command)?)),
             _ => Action::Kernel(Box::new(u55_u65::kernel(self, command)?)),
         })
     }
-}
-
-/// `width` bits of `value`, from bit `low` up.
-pub(crate) fn bits(value: impl Into<u64>, low: u32, width: u32) -> u64 {
-    (value.into() >> low) & ((1 << width) - 1)
 }
 
 /// The low `width` bits of `value`, as a two's complement number.

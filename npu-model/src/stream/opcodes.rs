@@ -83,7 +83,8 @@ static INDICES: [[u8; 1024]; 3] = {
     let mut indices = [[u8::MAX; 1024]; 3];
     let mut i = 0;
     while i < 3 * COMMANDS.len() {
-        let (family, (opcode, families, _)) = (i % 3, COMMANDS[i / 3]);
+        let family = i % 3;
+        let (opcode, families, _) = COMMANDS[i / 3];
         if families >> family & 1 != 0 {
             indices[family][slot(opcode)] = (i / 3) as u8;
         }

@@ -1,9 +1,10 @@
 //! The operations of the Ethos-U55 and U65, which share one command set.
 
+use super::fields::{self, u55_u65};
 use super::opcodes as op;
-use super::state::{IFM, IFM2, Map, OFM, StreamState, broadcast, elementwise};
+use super::state::{IFM, IFM2, Map, OFM, STRIDE_MODE_2D, STRIDE_MODE_3D, StreamState, elementwise};
 use super::{Command, sign_extend};
-use crate::config::Family;
+use crate::config::{self, Family};
 use crate::dma::{Dma, DmaSide};
 use crate::fault::{Fault, FaultKind, Result};
 use crate::layout::{ElementType, Shape};
@@ -15,7 +16,13 @@ use crate::scale::{Rounding, Scale};
 use crate::weights::{Encoding, Traversal, WeightLayout};
 
 /// The last elementwise mode of this command set, `SHL`.
-const LAST_ELEMENTWISE_MODE: u16 = 9;
+const LAST_ELEMENTWISE_MODE: usize = 9;
+const POOL_REDUCE_SUM: usize = 2;
+/// The activation functions that select a table.
+const TABLE_0: usize = 16;
+const TABLE_7: usize = 23;
+/// The SHRAM of the largest core.
+const MAX_SHRAM_KIB: usize = 48;
 
 pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
     let shape = state.ofm_shape();
@@ -33,17 +40,18 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
         (compute, ifm, ifm2) = elementwise_operands(state, command, &mut output)?;
     } else {
         window = state.window()?;
-        accumulator.bits = match state.field(op::ACC_FORMAT, 0, 2) {
+        accumulator.bits = match state.field(op::ACC_FORMAT, fields::ACC_FORMAT) {
             0 => 32,
             1 => 40,
             2 => return Err(Fault::unsupported("the 16-bit floating-point accumulator")),
             other => return Err(Fault::reserved("ACC_FORMAT", other)),
         };
         let mixes_channels = match command.opcode {
-            op::POOL => command.parameter & 7 == 2,
+            op::POOL => fields::POOLING_MODE.of(command.parameter) == POOL_REDUCE_SUM,
             opcode => opcode == op::CONV,
         };
-        (ifm, ifm2) = (stored(state, &IFM, state.ifm_shape(&window, mixes_channels))?, None);
+        ifm = stored(state, &IFM, state.ifm_shape(&window, mixes_channels))?;
+        ifm2 = None;
         compute = if command.opcode == op::POOL {
             Compute::Pool(pool(command, &window, &mut output)?)
         } else {
@@ -60,13 +68,13 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
         output: Some(output),
         block: state.ofm_block(),
         microblock,
-        block_dependency: state.field(op::BLOCKDEP, 0, 2) as u8,
+        block_dependency: state.field(op::BLOCKDEP, u55_u65::BLOCKDEP) as u8,
     })
 }
 
 /// The cores at work: the U65-512 can give every second channel to its second one.
 fn cores(state: &StreamState) -> usize {
-    if state.variant.macs() == 512 && state.flag(op::PARALLEL_MODE, 0) { 2 } else { 1 }
+    if state.variant.macs() == 512 && state.flag(op::PARALLEL_MODE, u55_u65::PARALLEL_MODE) { 2 } else { 1 }
 }
 
 fn element(state: &StreamState, map: &Map) -> Result<ElementType> {
@@ -83,7 +91,7 @@ fn stored(state: &StreamState, map: &Map, shape: Shape) -> Result<Input> {
 }
 
 fn rounding(state: &StreamState, map: &Map) -> Result<Rounding> {
-    match state.field(map.precision, 14, 2) {
+    match state.field(map.precision, u55_u65::ROUND_MODE) {
         0 => Ok(Rounding::DoubleSymmetric),
         1 => Ok(Rounding::TowardsZero),
         2 => Ok(Rounding::Natural),
@@ -92,13 +100,14 @@ fn rounding(state: &StreamState, map: &Map) -> Result<Rounding> {
 }
 
 fn scale(state: &StreamState, register: u16, rounding: Rounding, offset: u8) -> Scale {
-    let (multiplier, shift) = (state.field(register, 0, 32), state.field(register, 32, 6));
-    Scale { multiplier: multiplier as u32, shift: shift as u8, rounding, offset }
+    let multiplier = state.field(register, u55_u65::SCALE) as u32;
+    let shift = state.field(register, fields::SHIFT) as u8;
+    Scale { multiplier, shift, rounding, offset }
 }
 
 fn output(state: &StreamState, shape: Shape) -> Result<Output> {
     let element = element(state, &OFM)?;
-    let clipped = match state.field(op::ACTIVATION, 12, 3) {
+    let clipped = match state.field(op::ACTIVATION, u55_u65::ACTIVATION_CLIP_RANGE) {
         0 => element,
         2 => ElementType::U8,
         3 => ElementType::I8,
@@ -108,20 +117,20 @@ fn output(state: &StreamState, shape: Shape) -> Result<Output> {
     let (lowest, highest) = clipped.range();
     // The 16-bit bounds cannot hold a 32-bit range, and are ignored for one.
     let (min, max) = if clipped.size() == 4 { clipped.range() } else { state.clamp(clipped) };
-    let activation = match state.field(op::ACTIVATION, 0, 5) {
+    let activation = match state.field(op::ACTIVATION, fields::ACTIVATION_FUNCTION) {
         0 => Activation::None,
         3 | 4 if element != ElementType::I16 => {
             return Err(Fault::unsupported("built-in tanh or sigmoid to a type other than int16"));
         }
         3 => Activation::Tanh { built_in: true },
         4 => Activation::Sigmoid { built_in: true },
-        16..24 if clipped.size() == 4 || clipped.size() > element.size() => {
+        TABLE_0..=TABLE_7 if clipped.size() == 4 || clipped.size() > element.size() => {
             return Err(Fault::unsupported(&format!("a table from {clipped} to {element}")));
         }
-        table @ 16..24 => Activation::Table { offset: 256 * (table - 16), index: clipped },
+        table @ TABLE_0..=TABLE_7 => Activation::Table { offset: 256 * (table - TABLE_0), index: clipped },
         other => return Err(Fault::reserved("the activation function", other)),
     };
-    let channel_scales = (!state.flag(op::OFM_PRECISION, 8)).then(|| ChannelScales {
+    let channel_scales = (!state.flag(op::OFM_PRECISION, fields::OFM_SCALE_MODE)).then(|| ChannelScales {
         streams: state.streams(op::SCALE_REGION, &[op::SCALE_BASE, op::SCALE1_BASE][..cores(state)]),
         cores: cores(state),
         bias_bits: 40,
@@ -143,7 +152,8 @@ fn output(state: &StreamState, shape: Shape) -> Result<Output> {
 }
 
 fn weights(state: &StreamState, traversal: Traversal, ifm: &Input, microblock: Shape) -> Result<Weights> {
-    let (cores, wide) = (cores(state), ifm.element.size() == 2);
+    let cores = cores(state);
+    let wide = ifm.element.size() == 2;
     let layout = WeightLayout {
         variant: state.variant,
         encoding: Encoding::Standard,
@@ -167,16 +177,17 @@ fn weights(state: &StreamState, traversal: Traversal, ifm: &Input, microblock: S
 
 fn pool(command: Command, window: &Window, output: &mut Output) -> Result<Pool> {
     let padded = [window.y, window.x].iter().any(|axis| axis.pad_before + axis.pad_after > 0);
-    let mode = match command.parameter & 7 {
+    let mode = match fields::POOLING_MODE.of(command.parameter) {
         0 => Pool::Max,
         1 if padded => Pool::Average { precision: 31, rounding: output.scale.rounding },
         // Without padding the compiler folds the division into the output scale.
         1 => Pool::Sum,
-        2 => Pool::ReduceSum,
+        POOL_REDUCE_SUM => Pool::ReduceSum,
         other => return Err(Fault::reserved("the pooling mode", other)),
     };
     if matches!(mode, Pool::Max | Pool::Average { .. }) {
-        (output.scale, output.channel_scales) = (Scale::IDENTITY, None);
+        output.scale = Scale::IDENTITY;
+        output.channel_scales = None;
     }
     Ok(mode)
 }
@@ -200,19 +211,20 @@ fn elementwise_operands(
         Elementwise::LeakyRelu => ([Scale::IDENTITY, ofm_scale], Scale::IDENTITY),
         _ => ([Scale::IDENTITY; 2], Scale::IDENTITY),
     };
-    (output.scale, output.channel_scales) = (scale, None);
+    output.scale = scale;
+    output.channel_scales = None;
     let compute = Compute::Elementwise(mode, operand_scales);
     if mode.is_unary() {
         return Ok((compute, ifm, None));
     }
 
-    let ifm2 = if state.flag(op::IFM2_BROADCAST, 7) {
+    let ifm2 = if state.flag(op::IFM2_BROADCAST, u55_u65::BROADCAST_CONSTANT) {
         let scalar = state.halfword(op::IFM2_SCALAR, element(state, &IFM2)?);
         state.input(&IFM2, Source::Scalar(scalar.into()), Shape::ONE)
     } else {
-        stored(state, &IFM2, broadcast(shape, state.field(op::IFM2_BROADCAST, 0, 3)))?
+        stored(state, &IFM2, state.broadcast(op::IFM2_BROADCAST, shape))?
     };
-    let swapped = state.flag(op::IFM2_BROADCAST, 6);
+    let swapped = state.flag(op::IFM2_BROADCAST, u55_u65::OPERAND_ORDER);
     Ok(if swapped { (compute, ifm2, Some(ifm)) } else { (compute, ifm, Some(ifm2)) })
 }
 
@@ -221,8 +233,8 @@ fn addend_scales(state: &StreamState) -> Result<[Scale; 2]> {
     let offset = if state.element(&IFM).size() == 1 { 20 } else { 15 };
     let scaled = || Ok::<_, Box<Fault>>(scale(state, op::OPA_SCALE, rounding(state, &IFM)?, offset));
     let shifted = Scale::times(1 << (offset - 1));
-    match state.field(op::IFM_PRECISION, 8, 2) {
-        0 => Ok([op::OPA_SCALE, op::OPB_SCALE].map(|r| Scale::times(state.field(r, 0, 16) as u32))),
+    match state.field(op::IFM_PRECISION, u55_u65::IFM_SCALE_MODE) {
+        0 => Ok([op::OPA_SCALE, op::OPB_SCALE].map(|r| Scale::times(state.field(r, u55_u65::SCALE_16) as u32))),
         1 => Ok([scaled()?, shifted]),
         2 => Ok([shifted, scaled()?]),
         other => Err(Fault::reserved("the scale mode of IFM_PRECISION", other)),
@@ -231,25 +243,24 @@ fn addend_scales(state: &StreamState) -> Result<[Scale; 2]> {
 
 pub(super) fn dma(state: &StreamState) -> Result<Dma> {
     let [source_mode, destination_mode] =
-        [op::DMA0_SRC_REGION, op::DMA0_DST_REGION].map(|register| state.field(register, 9, 2));
-    let dimensions = source_mode.max(destination_mode);
-    if dimensions == 3 || (dimensions > 0 && state.variant.family() == Family::U55) {
-        return Err(Fault::reserved("the DMA stride mode", dimensions));
+        [op::DMA0_SRC_REGION, op::DMA0_DST_REGION].map(|register| state.field(register, fields::STRIDE_MODE));
+    let stride_mode = source_mode.max(destination_mode);
+    if stride_mode > STRIDE_MODE_3D || (stride_mode >= STRIDE_MODE_2D && state.variant.family() == Family::U55) {
+        return Err(Fault::reserved("the DMA stride mode", stride_mode));
     }
     let length = state.address(op::DMA0_LEN);
-    let size = |register, needs| if dimensions >= needs { state.field(register, 0, 16) as i64 } else { 1 };
-    let (rows, planes) = (size(op::DMA0_SIZE0, 1), size(op::DMA0_SIZE1, 2));
+    let (rows, planes) = state.dma_sizes(stride_mode);
     let side = |region, address, mode| {
         let skip = |register, needs| if mode >= needs { state.stride(register) } else { 0 };
-        let row_stride = length + skip(op::DMA0_SKIP0, 1);
-        let on_chip = state.flag(region, 8);
+        let row_stride = length + skip(op::DMA0_SKIP0, STRIDE_MODE_2D);
+        let on_chip = state.flag(region, fields::REGION_MODE);
         // Tables are the end of the SHRAM, whose size CONFIG gives in KiB for all cores together.
-        let shram = ((state.variant.config() >> 8) & 0xFF).min(48) as i64 * 1024;
+        let shram = config::SHRAM_SIZE.of(state.variant.config()).min(MAX_SHRAM_KIB) as i64 * 1024;
         DmaSide {
             region: (!on_chip).then(|| state.region(region)),
             base: state.address(address) - if on_chip { shram - TABLE_MEMORY as i64 } else { 0 },
             row_stride,
-            plane_stride: sign_extend(rows * row_stride + skip(op::DMA0_SKIP1, 2), 40),
+            plane_stride: sign_extend(rows * row_stride + skip(op::DMA0_SKIP1, STRIDE_MODE_3D), 40),
             indexed: false,
         }
     };

@@ -1,7 +1,8 @@
 //! The operations of the Ethos-U85.
 
+use super::fields::{self, u85};
 use super::opcodes as op;
-use super::state::{IFM, IFM2, Map, OFM, StreamState, broadcast, elementwise};
+use super::state::{IFM, IFM2, Map, OFM, STRIDE_MODE_3D, StreamState, elementwise};
 use super::{Command, sign_extend};
 use crate::dma::{Dma, DmaIndices, DmaSide};
 use crate::fault::{Fault, FaultKind, Result};
@@ -12,6 +13,12 @@ use crate::op::{
 };
 use crate::scale::{Rounding, Scale};
 use crate::weights::{Encoding, Traversal, WeightLayout};
+
+/// The broadcast mode that takes the operand from `OP_SCALAR`.
+const BROADCAST_SCALAR: usize = 8;
+/// Activation functions whose table holds the bases and slopes of a 16-bit curve.
+const LUT_TANH: usize = 10;
+const LUT_SIGMOID: usize = 11;
 
 pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
     let mut kernel = Kernel {
@@ -24,7 +31,7 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
         output: None,
         block: state.ofm_block(),
         microblock: Shape::ONE,
-        block_dependency: state.field(op::BLOCKDEP, 0, 3) as u8,
+        block_dependency: state.field(op::BLOCKDEP, u85::BLOCKDEP) as u8,
     };
     match command.opcode {
         op::ELEMENTWISE => set_elementwise(&mut kernel, state, command)?,
@@ -33,7 +40,7 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
             set_accumulator(&mut kernel, state)?;
             match command.opcode {
                 op::POOL => set_pool(&mut kernel, state, command)?,
-                op::CONV if command.parameter & 1 != 0 => set_matmul(&mut kernel, state, command)?,
+                op::CONV if u85::WEIGHTS_IFM2.is_set(command.parameter) => set_matmul(&mut kernel, state, command)?,
                 _ => set_convolution(&mut kernel, state, command)?,
             }
         }
@@ -42,7 +49,7 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
 }
 
 fn storage(state: &StreamState, map: &Map, shape: Shape) -> Result<Storage> {
-    match state.field(map.precision, 14, 2) {
+    match state.field(map.precision, u85::ACTIVATION_STORAGE) {
         0 => state.layout(map, shape),
         1 => Err(Fault::unsupported("storage in 3x1 tiles")),
         2 => Ok(Storage::Chained(state.region(map.region))),
@@ -55,8 +62,8 @@ fn stored(state: &StreamState, map: &Map, shape: Shape) -> Result<Input> {
 }
 
 fn scale(state: &StreamState, register: u16) -> Result<Scale> {
-    let mode_bits = if register == op::OFM_SCALE { 3 } else { 1 };
-    let rounding = match state.field(register, 45, mode_bits) {
+    let round_mode = if register == op::OFM_SCALE { u85::OFM_ROUND_MODE } else { u85::IFM_ROUND_MODE };
+    let rounding = match state.field(register, round_mode) {
         0 => Rounding::DoubleSymmetric,
         1 => Rounding::Natural,
         2 => Rounding::DoubleAsymmetric,
@@ -66,23 +73,23 @@ fn scale(state: &StreamState, register: u16) -> Result<Scale> {
         other => return Err(Fault::reserved("the rounding mode of OFM_SCALE", other)),
     };
     Ok(Scale {
-        multiplier: state.field(register, 0, 31) as u32,
-        shift: state.field(register, 32, 6) as u8,
-        offset: state.field(register, 38, 5) as u8,
+        multiplier: state.field(register, u85::SCALE) as u32,
+        shift: state.field(register, fields::SHIFT) as u8,
+        offset: state.field(register, u85::DBL_RND) as u8,
         rounding,
     })
 }
 
 /// The activation, and the type that the zero point and the bounds belong to.
 fn activation(state: &StreamState, element: ElementType) -> Result<(Activation, ElementType)> {
-    let function = state.field(op::ACTIVATION, 0, 5);
+    let function = state.field(op::ACTIVATION, fields::ACTIVATION_FUNCTION);
     let (index, entry) = match function {
         0 => return Ok((Activation::None, element)),
         1 => (ElementType::U8, 1),
         4 => (ElementType::I8, 1),
         5 => (ElementType::I8, 2),
         7 => (ElementType::I8, 4),
-        8 | 10 | 11 => (ElementType::I16, 2),
+        8 | LUT_TANH | LUT_SIGMOID => (ElementType::I16, 2),
         9 => (ElementType::I16, 4),
         other => return Err(Fault::reserved("the activation function", other)),
     };
@@ -92,9 +99,9 @@ fn activation(state: &StreamState, element: ElementType) -> Result<(Activation, 
     }
     let table_size = if index.size() == 1 { 256 * entry } else { 2048 };
     let activation = match function {
-        10 => Activation::Tanh { built_in: false },
-        11 => Activation::Sigmoid { built_in: false },
-        _ => Activation::Table { offset: table_size * state.field(op::ACTIVATION, 5, 3), index },
+        LUT_TANH => Activation::Tanh { built_in: false },
+        LUT_SIGMOID => Activation::Sigmoid { built_in: false },
+        _ => Activation::Table { offset: table_size * state.field(op::ACTIVATION, u85::TABLE), index },
     };
     Ok((activation, index))
 }
@@ -103,7 +110,7 @@ fn activation(state: &StreamState, element: ElementType) -> Result<(Activation, 
 fn output(state: &StreamState) -> Result<Output> {
     let element = state.element(&OFM);
     let (activation, clipped) = activation(state, element)?;
-    let axes = match state.field(op::OFM_PRECISION, 11, 3) {
+    let axes = match state.field(op::OFM_PRECISION, u85::ACTIVATION_TRANSPOSE) {
         0 => Output::PLAIN_AXES,
         1 => [1, 0, 2],
         2 => [0, 2, 1],
@@ -117,23 +124,23 @@ fn output(state: &StreamState) -> Result<Output> {
         scale: scale(state, op::OFM_SCALE)?,
         channel_scales: None,
         zero_point: state.halfword(op::OFM_ZERO_POINT, clipped),
-        clamp: (!state.flag(op::ACTIVATION, 12)).then(|| state.clamp(clipped)),
+        clamp: (!state.flag(op::ACTIVATION, u85::ACTIVATION_CLIP_RANGE)).then(|| state.clamp(clipped)),
         activation,
         element,
         axes,
-        reversed: state.field(op::OFM_PRECISION, 9, 2).checked_sub(1),
+        reversed: state.field(op::OFM_PRECISION, u85::ACTIVATION_REVERSE).checked_sub(1),
         storage: storage(state, &OFM, Shape { height, width, depth })?,
     })
 }
 
 /// Fills in what all operations of the MAC unit share.
 fn set_accumulator(kernel: &mut Kernel, state: &StreamState) -> Result<()> {
-    let (bits, multiplier_bits) = match state.field(op::ACC_FORMAT, 0, 2) {
+    let (bits, multiplier_bits) = match state.field(op::ACC_FORMAT, fields::ACC_FORMAT) {
         0 => (32, 31),
         1 => (48, 15),
         other => return Err(Fault::reserved("ACC_FORMAT", other)),
     };
-    let start = match state.field(op::ACC_FORMAT, 4, 2) {
+    let start = match state.field(op::ACC_FORMAT, u85::ACC_INPUT) {
         0 => AccumulatorStart::Reset,
         1 => AccumulatorStart::Kept,
         2 => AccumulatorStart::Ifm2,
@@ -143,7 +150,7 @@ fn set_accumulator(kernel: &mut Kernel, state: &StreamState) -> Result<()> {
     if start == AccumulatorStart::Ifm2 {
         kernel.ifm2 = Some(stored(state, &IFM2, kernel.shape)?);
     }
-    let (height, width) = match state.field(op::ACC_FORMAT, 8, 3) {
+    let (height, width) = match state.field(op::ACC_FORMAT, u85::MICROBLOCK) {
         0 => (1, 1),
         1 => (1, 2),
         2 => (1, 4),
@@ -156,8 +163,8 @@ fn set_accumulator(kernel: &mut Kernel, state: &StreamState) -> Result<()> {
     // Each result of a microblock takes eight multipliers.
     let depth = state.variant.macs() as usize / (8 * height * width);
     kernel.microblock = Shape::new(height, width, depth.max(1));
-    if !state.flag(op::ACC_FORMAT, 6) {
-        let channel_scales = (!state.flag(op::OFM_PRECISION, 8)).then(|| ChannelScales {
+    if !state.flag(op::ACC_FORMAT, u85::ACC_OUTPUT) {
+        let channel_scales = (!state.flag(op::OFM_PRECISION, fields::OFM_SCALE_MODE)).then(|| ChannelScales {
             streams: state.streams(op::SCALE_REGION, &[op::SCALE_BASE]),
             cores: 1,
             bias_bits: bits,
@@ -174,17 +181,19 @@ fn set_convolution(kernel: &mut Kernel, state: &StreamState, command: Command) -
     let depthwise = traversal == Traversal::Depthwise;
     kernel.window = state.window()?;
     let ifm = stored(state, &IFM, state.ifm_shape(&kernel.window, !depthwise))?;
-    let (macs, microblock) = (state.variant.macs(), kernel.microblock.depth);
+    let macs = state.variant.macs();
+    let microblock = kernel.microblock.depth;
     let decoders = state.variant.weight_decoders();
     if microblock < 4 * decoders || microblock > 64 {
         let cause = format!("the {} has no {} microblock", state.variant, kernel.microblock);
         return Err(Fault::new(FaultKind::Command, cause));
     }
-    let (fast, wide) = (state.flag(op::WEIGHT_FORMAT, 0), ifm.element.size() == 2);
+    let fast = state.flag(op::WEIGHT_FORMAT, u85::WEIGHT_FORMAT);
+    let wide = ifm.element.size() == 2;
     if fast && depthwise {
         return Err(Fault::new(FaultKind::Command, "depthwise weights have no fast format"));
     }
-    let sparse = state.flag(op::WEIGHT_FORMAT, 4) && !depthwise;
+    let sparse = state.flag(op::WEIGHT_FORMAT, u85::WEIGHT_SPARSITY) && !depthwise;
     let layout = WeightLayout {
         variant: state.variant,
         encoding: if fast { Encoding::Fast } else { Encoding::Standard },
@@ -228,7 +237,7 @@ fn set_matmul(kernel: &mut Kernel, state: &StreamState, command: Command) -> Res
 }
 
 fn set_pool(kernel: &mut Kernel, state: &StreamState, command: Command) -> Result<()> {
-    let mode = match command.parameter & 7 {
+    let mode = match fields::POOLING_MODE.of(command.parameter) {
         0 => Pool::Max,
         1 => Pool::Average { precision: 30, rounding: scale(state, op::OFM_SCALE)?.rounding },
         2 => Pool::ReduceSum,
@@ -243,7 +252,8 @@ fn set_pool(kernel: &mut Kernel, state: &StreamState, command: Command) -> Resul
         return Err(Fault::unsupported("an average or argmax that continues from accumulators"));
     }
     if let (Pool::Average { .. }, Some(output)) = (mode, &mut kernel.output) {
-        (output.scale, output.channel_scales) = (Scale::IDENTITY, None);
+        output.scale = Scale::IDENTITY;
+        output.channel_scales = None;
     }
     kernel.window = state.window()?;
     let shape = state.ifm_shape(&kernel.window, mode == Pool::ReduceSum);
@@ -255,13 +265,13 @@ fn set_pool(kernel: &mut Kernel, state: &StreamState, command: Command) -> Resul
 fn set_elementwise(kernel: &mut Kernel, state: &StreamState, command: Command) -> Result<()> {
     use Elementwise::*;
     let mut output = output(state)?;
-    let mode = elementwise(command, u16::MAX, output.scale.rounding)?;
-    let operand = |map: &Map, register| match state.field(register, 0, 4) {
-        8 => {
-            let scalar = state.element(map).wrap(state.field(op::OP_SCALAR, 0, 32) as i32 as i64);
+    let mode = elementwise(command, usize::MAX, output.scale.rounding)?;
+    let operand = |map: &Map, register| match state.field(register, u85::BROADCAST_MODE) {
+        BROADCAST_SCALAR => {
+            let scalar = state.element(map).wrap(state.field(op::OP_SCALAR, fields::PAYLOAD) as i32 as i64);
             Ok(state.input(map, Source::Scalar(scalar), Shape::ONE))
         }
-        mask @ 0..8 => stored(state, map, broadcast(kernel.shape, mask)),
+        ..BROADCAST_SCALAR => stored(state, map, state.broadcast(register, kernel.shape)),
         other => Err(Fault::reserved("the broadcast mode", other)),
     };
     let ifm = operand(&IFM, op::IFM_BROADCAST)?;
@@ -279,27 +289,31 @@ fn set_elementwise(kernel: &mut Kernel, state: &StreamState, command: Command) -
         _ => Scale::IDENTITY,
     };
     kernel.compute = Compute::Elementwise(mode, scales);
-    (kernel.ifm, kernel.ifm2, kernel.output) = (Some(ifm), ifm2, Some(output));
+    kernel.ifm = Some(ifm);
+    kernel.ifm2 = ifm2;
+    kernel.output = Some(output);
     Ok(())
 }
 
 fn set_resize(kernel: &mut Kernel, state: &StreamState, command: Command) -> Result<()> {
-    let bilinear = match command.parameter & 3 {
+    let bilinear = match u85::RESIZE_MODE.of(command.parameter) {
         0 => true,
         1 => return Err(Fault::unsupported("REPLICATE resizing")),
         2 => false,
         other => return Err(Fault::reserved("the resize mode", other)),
     };
     let axis = |unit, step, offset| {
-        let field = |register, low, width| state.field(register, low, width) as i64;
-        let unit = field(unit, 0, 11) + 1;
-        let step = field(step, 32, 4) * unit + field(step, 0, 11);
-        ResizeAxis { unit, step, offset: sign_extend(field(offset, 0, 12), 12) }
+        let field = |register, field| state.field(register, field) as i64;
+        let unit = field(unit, u85::RESIZE_SCALE_N_M1) + 1;
+        let step = field(step, u85::ONE_STEP_INT) * unit + field(step, u85::ONE_STEP_MOD);
+        let offset = sign_extend(field(offset, u85::RESIZE_OFFSET), u85::RESIZE_OFFSET.width());
+        ResizeAxis { unit, step, offset }
     };
     let y = axis(op::RESIZE_Y_SCALE_N_M1, op::RESIZE_Y_STEP, op::RESIZE_Y_OFFSET);
     let x = axis(op::RESIZE_X_SCALE_N_M1, op::RESIZE_X_STEP, op::RESIZE_X_OFFSET);
     // The kernel size registers hold the size of the input.
-    let (height, width) = (state.count(op::KERNEL_HEIGHT_M1), state.count(op::KERNEL_WIDTH_M1));
+    let height = state.count(op::KERNEL_HEIGHT_M1);
+    let width = state.count(op::KERNEL_WIDTH_M1);
     let ifm = stored(state, &IFM, Shape::new(height, width, kernel.shape.depth))?;
     if ifm.element.size() > 2 {
         return Err(Fault::unsupported(&format!("resizing an IFM of {}", ifm.element)));
@@ -313,17 +327,16 @@ fn set_resize(kernel: &mut Kernel, state: &StreamState, command: Command) -> Res
 
 pub(super) fn dma(state: &StreamState) -> Result<Dma> {
     // The source's mode holds for both sides.
-    let dimensions = state.field(op::DMA0_SRC_REGION, 9, 2);
-    if dimensions == 3 {
-        return Err(Fault::reserved("the DMA stride mode", dimensions));
+    let stride_mode = state.field(op::DMA0_SRC_REGION, fields::STRIDE_MODE);
+    if stride_mode > STRIDE_MODE_3D {
+        return Err(Fault::reserved("the DMA stride mode", stride_mode));
     }
-    let size = |register, needs| if dimensions >= needs { state.field(register, 0, 16) as i64 } else { 1 };
     let side = |region, address, row_stride, plane_stride| DmaSide {
-        region: (!state.flag(region, 8)).then(|| state.region(region)),
+        region: (!state.flag(region, fields::REGION_MODE)).then(|| state.region(region)),
         base: state.address(address),
         row_stride: state.stride(row_stride),
         plane_stride: state.stride(plane_stride),
-        indexed: state.flag(region, 11),
+        indexed: state.flag(region, u85::IDX_MODE),
     };
     let source = side(op::DMA0_SRC_REGION, op::DMA0_SRC, op::DMA0_SRC_STRIDE0, op::DMA0_SRC_STRIDE1);
     let destination = side(op::DMA0_DST_REGION, op::DMA0_DST, op::DMA0_DST_STRIDE0, op::DMA0_DST_STRIDE1);
@@ -333,9 +346,9 @@ pub(super) fn dma(state: &StreamState) -> Result<Dma> {
     let indices = (source.indexed || destination.indexed).then(|| DmaIndices {
         region: state.region(op::DMA0_IDX_REGION),
         base: state.address(op::DMA0_IDX),
-        max: state.field(op::DMA0_IDX_MAX, 0, 31) as u32,
-        skip: if dimensions == 2 { state.stride(op::DMA0_IDX_SKIP1) } else { 0 },
+        max: state.field(op::DMA0_IDX_MAX, u85::IDX_MAX) as u32,
+        skip: if stride_mode == STRIDE_MODE_3D { state.stride(op::DMA0_IDX_SKIP1) } else { 0 },
     });
-    let (rows, planes) = (size(op::DMA0_SIZE0, 1), size(op::DMA0_SIZE1, 2));
+    let (rows, planes) = state.dma_sizes(stride_mode);
     Ok(Dma { source, destination, length: state.address(op::DMA0_LEN), rows, planes, indices })
 }

@@ -1,6 +1,6 @@
 //! The memory behind the bus ports, described as the timing adapters of Arm's reference systems describe it.
 
-use crate::config::{Family, Variant};
+use crate::config::{self, Family, Variant};
 use crate::memory::{Port, Role};
 
 /// How quickly one memory answers. The default is a memory with no delay and no limit.
@@ -98,8 +98,8 @@ impl MemoryTiming {
 /// How many ports of a kind share the traffic.
 pub(super) fn port_count(variant: Variant, port: Port) -> u32 {
     match (variant.family(), port) {
-        (Family::U85, Port::Sram) => 1 << (variant.config() >> 8 & 3),
-        (Family::U85, Port::External) => 1 << (variant.config() >> 10 & 1),
+        (Family::U85, Port::Sram) => 1 << config::NUM_AXI_SRAM.of(variant.config()),
+        (Family::U85, Port::External) => 1 << config::NUM_AXI_EXT.of(variant.config()),
         _ => 1,
     }
 }

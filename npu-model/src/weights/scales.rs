@@ -1,12 +1,15 @@
 //! The stream of biases and scales: one ten-byte record for each output channel.
 
 use super::lane;
+use crate::field::Field;
 use crate::layout::BRICK;
 use crate::op::ChannelScales;
 use crate::scale::Scale;
 use crate::stream::sign_extend;
 
 pub(crate) const SCALE_RECORD: usize = 10;
+/// The shift, counted from its position in a record.
+const SHIFT: Field = Field::new(0, 6);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChannelScale {
@@ -84,7 +87,7 @@ pub(crate) fn decode_scales(format: &ChannelScales, streams: &[&[u8]], channels:
         record[..SCALE_RECORD].copy_from_slice(&bytes[..SCALE_RECORD]);
         let record = u128::from_le_bytes(record);
         let multiplier = ((record >> format.bias_bits) & ((1 << format.multiplier_bits) - 1)) as u32;
-        let shift = (record >> format.shift_position) as u8 & 63;
+        let shift = SHIFT.of((record >> format.shift_position) as u64) as u8;
         let bias = sign_extend(record as i64, format.bias_bits);
         ChannelScale { bias, scale: Scale { multiplier, shift, ..global } }
     };
