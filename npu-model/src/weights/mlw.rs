@@ -5,12 +5,39 @@
 //! remainders are collected in separate arrays, several at a time and with no branch on the data,
 //! and joined when the slice ends. The stream is not trusted.
 
+use std::ops::Range;
+
 use super::from_sign_magnitude;
 
-const END_OF_STREAM: u32 = 7;
-const NO_ZERO_RUNS: u32 = 6;
-const UNCOMPRESSED: u32 = 7;
-/// Room for the symbols that a slice's last chunk has beyond its count.
+// The widths of a slice header's fields, in the order of the stream. Those from DIROFS on come only with NEWPAL.
+const ZDIV_WIDTH: u32 = 3;
+const SLICELEN_WIDTH: u32 = 15;
+const WDIV_WIDTH: u32 = 3;
+const WTRUNC_WIDTH: u32 = 1;
+const NEWPAL_WIDTH: u32 = 1;
+const DIROFS_WIDTH: u32 = 5;
+const PALSIZE_WIDTH: u32 = 5;
+const PALBITS_WIDTH: u32 = 3;
+
+// ZDIV and WDIV give the bits of a remainder, or have one of these values.
+const ZDIV_MAX_BITS: u32 = 3;
+const ZDIV_NO_ZERO_RUNS: u32 = 6;
+const ZDIV_END_OF_STREAM: u32 = 7;
+const WDIV_MAX_BITS: u32 = 5;
+const WDIV_UNCOMPRESSED: u32 = 7;
+
+/// The slots that a chunk has for weights, and for zero runs. With the widest remainders it has fewer.
+const CHUNK_SLOTS: usize = 12;
+const SHORT_CHUNK_SLOTS: usize = 8;
+/// The slots that one [`Step`] decodes.
+const STEP_SLOTS: usize = 4;
+/// A chunk has no weights if they are this far ahead of the zero runs.
+const MAX_WEIGHT_LEAD: usize = 8;
+/// Eight fields of this width fit in what [`Bits::peek`] gives.
+const MAX_SPREAD_WIDTH: u32 = 6;
+/// Quotients of weights are kept in bytes. No encoder comes near this carry.
+const CARRY_LIMIT: u32 = 128;
+/// Space for the symbols that a slice's last chunk has beyond its count.
 const SLACK: usize = 32;
 /// Indices reach the 32 palette entries and the 512 values; the table is the next power of two.
 const INDICES: usize = 1024;
@@ -45,7 +72,7 @@ impl Bits<'_> {
         (self.bytes.len() * 8).checked_sub(self.position)
     }
 
-    /// Reads `count` fields of at most six bits into the start of `out`, and may fill the rest.
+    /// Reads `count` fields of at most [`MAX_SPREAD_WIDTH`] bits into the start of `out`, and may fill the rest.
     #[inline(always)]
     fn take_fields(&mut self, count: usize, spread: Spread, out: &mut [u8]) {
         let end = self.position + count * spread.width;
@@ -84,22 +111,31 @@ impl Spread {
 #[repr(align(8))]
 struct Step {
     /// The quotients that end here, without what earlier slots carried in.
-    quotients: [u8; 4],
+    quotients: [u8; STEP_SLOTS],
     count: u8,
     /// What is carried into the next slot.
     carry: u8,
     /// All ones if no quotient ends here, so that the earlier carry still counts.
-    keep: u8,
+    keep: i8,
     /// How many second bits the slots use.
     second_bits: u8,
+}
+
+impl Step {
+    /// The carry after these slots, given the one before them. The mask saves a branch on the data.
+    #[inline(always)]
+    fn carry_after(self, carry: u32) -> u32 {
+        let kept = carry & i32::from(self.keep).cast_unsigned();
+        kept + u32::from(self.carry)
+    }
 }
 
 /// The step for four slots, each worth its `first` bit plus, if that is set, the next `second` bit.
 /// A slot worth `goes_on` does not end its quotient.
 const fn step(first: usize, second: usize, goes_on: u8) -> Step {
-    let mut step = Step { quotients: [0; 4], count: 0, carry: 0, keep: 0xFF, second_bits: 0 };
+    let mut step = Step { quotients: [0; _], count: 0, carry: 0, keep: -1, second_bits: 0 };
     let mut slot = 0;
-    while slot < 4 {
+    while slot < STEP_SLOTS {
         let mut worth = (first >> slot & 1) as u8;
         if worth == 1 {
             worth += (second >> step.second_bits & 1) as u8;
@@ -108,7 +144,9 @@ const fn step(first: usize, second: usize, goes_on: u8) -> Step {
         step.carry += worth;
         if worth != goes_on {
             step.quotients[step.count as usize] = step.carry;
-            (step.count, step.carry, step.keep) = (step.count + 1, 0, 0);
+            step.count += 1;
+            step.carry = 0;
+            step.keep = 0;
         }
         slot += 1;
     }
@@ -139,10 +177,10 @@ struct Palette {
 
 impl Palette {
     fn read(&mut self, bits: &mut Bits) {
-        let direct_offset = bits.take(5);
-        self.size = bits.take(5);
+        let direct_offset = bits.take(DIROFS_WIDTH);
+        self.size = bits.take(PALSIZE_WIDTH);
         self.size += u32::from(self.size > 0);
-        self.bits = bits.take(3) + 2;
+        self.bits = bits.take(PALBITS_WIDTH) + 2;
         let (entries, direct) = self.values.split_at_mut(self.size as usize);
         entries.fill_with(|| from_sign_magnitude(bits.take(self.bits)));
         for (code, value) in (direct_offset..).zip(direct) {
@@ -162,6 +200,46 @@ struct Slice {
     steps: Option<&'static [Step; 256]>,
 }
 
+/// The unary fields at the start of a chunk. They take at most 36 bits, so one load serves for all.
+#[derive(Clone, Copy)]
+struct Unary {
+    word: u64,
+    used: usize,
+}
+
+impl Unary {
+    /// The bits for one [`Step`].
+    #[inline(always)]
+    fn peek_step(&self) -> usize {
+        self.word as usize & ((1 << STEP_SLOTS) - 1)
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, count: usize) {
+        self.word >>= count;
+        self.used += count;
+    }
+}
+
+/// How far the weights of a slice, or its zero runs, have been read.
+struct Progress {
+    quotients: usize,
+    /// This lags one chunk behind `quotients`.
+    remainders: usize,
+    /// What has been read of a quotient that has not ended yet.
+    carry: u32,
+    /// The OR of all the carries of weights so far, so that one test at the end finds any that was too large.
+    all_carries: u32,
+    spread: Spread,
+}
+
+impl Progress {
+    fn new(remainder_bits: u32) -> Progress {
+        let spread = Spread::new(remainder_bits.min(MAX_SPREAD_WIDTH));
+        Progress { quotients: 0, remainders: 0, carry: 0, all_carries: 0, spread }
+    }
+}
+
 /// The codes of one slice.
 #[derive(Default)]
 pub(super) struct Codes {
@@ -177,9 +255,9 @@ pub(super) fn decode(stream: &[u8], expected: usize, codes: &mut Codes, out: &mu
     let mut palette = Palette { size: 0, bits: 0, values: [INVALID; INDICES] };
     out.clear();
     out.reserve(expected.min(stream.len() * 8));
-    while bits.remaining().is_some_and(|remaining| remaining >= 3) {
-        let run_bits = bits.take(3);
-        if run_bits == END_OF_STREAM {
+    while bits.remaining().is_some_and(|remaining| remaining >= ZDIV_WIDTH as usize) {
+        let run_bits = bits.take(ZDIV_WIDTH);
+        if run_bits == ZDIV_END_OF_STREAM {
             bits.position = bits.position.next_multiple_of(8);
             continue;
         }
@@ -194,98 +272,142 @@ pub(super) fn decode(stream: &[u8], expected: usize, codes: &mut Codes, out: &mu
 }
 
 fn read_header(bits: &mut Bits, run_bits: u32, palette: &mut Palette) -> Result<Slice, String> {
-    let weights = bits.take(15) as usize + 1;
-    let (divisor, truncated, new_palette) = (bits.take(3), bits.take(1) == 1, bits.take(1) == 1);
+    let weights = bits.take(SLICELEN_WIDTH) as usize + 1;
+    let divisor = bits.take(WDIV_WIDTH);
+    let truncated = bits.take(WTRUNC_WIDTH) == 1;
+    let new_palette = bits.take(NEWPAL_WIDTH) == 1;
     if new_palette {
         palette.read(bits);
     }
-    if palette.bits == 0 || divisor == 6 || matches!(run_bits, 4 | 5) {
+    let is_wdiv_valid = matches!(divisor, 0..=WDIV_MAX_BITS | WDIV_UNCOMPRESSED);
+    let is_zdiv_valid = matches!(run_bits, 0..=ZDIV_MAX_BITS | ZDIV_NO_ZERO_RUNS);
+    let has_palette = palette.bits != 0;
+    if !(is_wdiv_valid && is_zdiv_valid && has_palette) {
         return Err(format!("a slice header near byte {} is invalid", bits.position / 8));
     }
     let (weight_bits, steps) = match divisor {
-        UNCOMPRESSED if palette.size == 0 => (palette.bits, None),
-        UNCOMPRESSED => (palette.size.next_power_of_two().ilog2(), None),
+        WDIV_UNCOMPRESSED if palette.size == 0 => (palette.bits, None),
+        WDIV_UNCOMPRESSED => (palette.size.next_power_of_two().ilog2(), None),
         _ => (divisor, Some(if truncated { &TRUNCATED_STEPS } else { &WEIGHT_STEPS })),
     };
-    let runs = if run_bits == NO_ZERO_RUNS { 0 } else { weights + usize::from(new_palette) };
+    let runs = if run_bits == ZDIV_NO_ZERO_RUNS { 0 } else { weights + usize::from(new_palette) };
     Ok(Slice { weights, runs, weight_bits, run_bits, steps })
 }
 
 impl Codes {
+    /// Reads the chunks of a slice.
     fn read(&mut self, bits: &mut Bits, slice: &Slice) -> Result<(), String> {
-        let Slice { weights, runs, weight_bits, run_bits, steps } = *slice;
-        self.quotients.clear();
-        self.quotients.resize(weights + SLACK, 0);
-        self.remainders.resize(weights + SLACK, 0);
-        self.run_quotients.resize(runs + SLACK, 0);
-        self.run_remainders.resize(runs + SLACK, 0);
-        let (weight_spread, run_spread) = (Spread::new(weight_bits.min(6)), Spread::new(run_bits));
-
-        // How many quotients have been read, and how many of them have their remainders.
-        let (mut weights_seen, mut weights_done, mut runs_seen, mut runs_done) = (0, 0, 0, 0);
-        let (mut weight_carry, mut run_carry, mut largest_carry) = (0u32, 0u32, 0);
-        while weights_done < weights || runs_done < runs {
-            let (weights_due, runs_due) = (weights_seen, runs_seen);
-            // Neither kind may get far ahead of the other.
-            let take_weights = weights_due < weights && (runs == 0 || weights_due < runs_due + 8);
-            let take_runs = runs_due < runs && weights_due >= runs_due;
-            let mut word = bits.peek();
-            let mut first = word as usize;
-            if take_weights && steps.is_some() {
-                (word, bits.position) = (word >> 12, bits.position + 12);
+        self.prepare(slice);
+        let mut weights = Progress::new(slice.weight_bits);
+        let mut runs = Progress::new(slice.run_bits);
+        while weights.remainders < slice.weights || runs.remainders < slice.runs {
+            // A chunk ends with the remainders of the quotients that came before it.
+            let weights_due = weights.remainders..weights.quotients;
+            let runs_due = runs.remainders..runs.quotients;
+            self.read_quotients(bits, slice, &mut weights, &mut runs);
+            weights.remainders = weights_due.end;
+            runs.remainders = runs_due.end;
+            self.read_weight_remainders(bits, slice, weights_due, weights.spread);
+            if !runs_due.is_empty() {
+                let out = &mut self.run_remainders[runs_due.start..];
+                bits.take_fields(runs_due.end - runs_due.start, runs.spread, out);
             }
-            if take_runs {
-                for _ in 0..if run_bits == 3 { 2 } else { 3 } {
-                    let step = RUN_STEPS[word as usize & 15];
-                    let mut quotients = step.quotients.map(u32::from);
-                    quotients[0] += run_carry;
-                    self.run_quotients[runs_seen..][..4].copy_from_slice(&quotients);
-                    runs_seen += usize::from(step.count);
-                    run_carry = (run_carry & step.keep as i8 as u32) + u32::from(step.carry);
-                    (word, bits.position) = (word >> 4, bits.position + 4);
-                }
-                runs_seen = runs_seen.min(runs);
-            }
-            if let (true, Some(steps)) = (take_weights, steps) {
-                for _ in 0..3 {
-                    let step = steps[(first & 15) | (word as usize & 15) << 4];
-                    let quotients = u32::from_le_bytes(step.quotients).wrapping_add(weight_carry);
-                    self.quotients[weights_seen..][..4].copy_from_slice(&quotients.to_le_bytes());
-                    weights_seen += usize::from(step.count);
-                    weight_carry = (weight_carry & step.keep as i8 as u32) + u32::from(step.carry);
-                    largest_carry |= weight_carry;
-                    (first, word) = (first >> 4, word >> step.second_bits);
-                    bits.position += usize::from(step.second_bits);
-                }
-            } else if take_weights {
-                weights_seen += if weight_bits > 5 { 8 } else { 12 };
-            }
-            weights_seen = weights_seen.min(weights);
-
-            if weight_bits <= 6 {
-                let out = &mut self.remainders[weights_done..];
-                bits.take_fields(weights_due - weights_done, weight_spread, out);
-            } else {
-                for i in weights_done..weights_due {
-                    // What does not fit a byte goes where the quotient would be.
-                    let [low, high, ..] = bits.take(weight_bits).to_le_bytes();
-                    (self.remainders[i], self.quotients[i]) = (low, high);
-                }
-            }
-            if runs_due > runs_done {
-                let out = &mut self.run_remainders[runs_done..];
-                bits.take_fields(runs_due - runs_done, run_spread, out);
-            }
-            (weights_done, runs_done) = (weights_due, runs_due);
             if bits.remaining().is_none() {
                 return Err("they end inside a slice".into());
             }
         }
-        // Quotients are kept in bytes; no encoder comes near that.
-        if largest_carry >= 128 {
+        if weights.all_carries >= CARRY_LIMIT {
             return Err(format!("a code before byte {} is too long", bits.position / 8));
         }
         Ok(())
+    }
+
+    fn prepare(&mut self, slice: &Slice) {
+        // Uncompressed weights need quotients of 0. All else is overwritten.
+        self.quotients.clear();
+        self.quotients.resize(slice.weights + SLACK, 0);
+        self.remainders.resize(slice.weights + SLACK, 0);
+        self.run_quotients.resize(slice.runs + SLACK, 0);
+        self.run_remainders.resize(slice.runs + SLACK, 0);
+    }
+
+    /// Reads those of WUNARY0, ZUNARY and WUNARY1 that a chunk has.
+    #[inline(always)]
+    fn read_quotients(&mut self, bits: &mut Bits, slice: &Slice, weights: &mut Progress, runs: &mut Progress) {
+        // Neither kind may get far ahead of the other.
+        let has_weights = weights.quotients < slice.weights
+            && (slice.runs == 0 || weights.quotients < runs.quotients + MAX_WEIGHT_LEAD);
+        let has_runs = runs.quotients < slice.runs && runs.quotients <= weights.quotients;
+
+        let mut unary = Unary { word: bits.peek(), used: 0 };
+        let wunary0 = unary;
+        if has_weights && slice.steps.is_some() {
+            unary.skip(CHUNK_SLOTS);
+        }
+        if has_runs {
+            self.read_run_quotients(&mut unary, slice, runs);
+        }
+        if has_weights {
+            match slice.steps {
+                Some(steps) => self.read_weight_quotients(wunary0, &mut unary, steps, weights),
+                None if slice.weight_bits > WDIV_MAX_BITS => weights.quotients += SHORT_CHUNK_SLOTS,
+                None => weights.quotients += CHUNK_SLOTS,
+            }
+            weights.quotients = weights.quotients.min(slice.weights);
+        }
+        bits.position += unary.used;
+    }
+
+    #[inline(always)]
+    fn read_run_quotients(&mut self, zunary: &mut Unary, slice: &Slice, runs: &mut Progress) {
+        let slots = if slice.run_bits == ZDIV_MAX_BITS { SHORT_CHUNK_SLOTS } else { CHUNK_SLOTS };
+        for _ in 0..slots / STEP_SLOTS {
+            let step = RUN_STEPS[zunary.peek_step()];
+            let mut quotients = step.quotients.map(u32::from);
+            quotients[0] += runs.carry;
+            // All four are stored, and the next step overwrites those that do not count.
+            self.run_quotients[runs.quotients..][..STEP_SLOTS].copy_from_slice(&quotients);
+            runs.quotients += usize::from(step.count);
+            runs.carry = step.carry_after(runs.carry);
+            zunary.skip(STEP_SLOTS);
+        }
+        runs.quotients = runs.quotients.min(slice.runs);
+    }
+
+    /// `wunary0` has the first bit of each slot, and `wunary1` a second for each first that is set.
+    #[inline(always)]
+    fn read_weight_quotients(
+        &mut self,
+        mut wunary0: Unary,
+        wunary1: &mut Unary,
+        steps: &[Step; 256],
+        weights: &mut Progress,
+    ) {
+        for _ in 0..CHUNK_SLOTS / STEP_SLOTS {
+            let step = steps[wunary0.peek_step() | wunary1.peek_step() << STEP_SLOTS];
+            // The carry belongs to the first quotient, which is the low byte.
+            let quotients = u32::from_le_bytes(step.quotients).wrapping_add(weights.carry);
+            self.quotients[weights.quotients..][..STEP_SLOTS].copy_from_slice(&quotients.to_le_bytes());
+            weights.quotients += usize::from(step.count);
+            weights.carry = step.carry_after(weights.carry);
+            weights.all_carries |= weights.carry;
+            wunary0.skip(STEP_SLOTS);
+            wunary1.skip(step.second_bits.into());
+        }
+    }
+
+    #[inline(always)]
+    fn read_weight_remainders(&mut self, bits: &mut Bits, slice: &Slice, due: Range<usize>, spread: Spread) {
+        if slice.weight_bits <= MAX_SPREAD_WIDTH {
+            bits.take_fields(due.end - due.start, spread, &mut self.remainders[due.start..]);
+            return;
+        }
+        for i in due {
+            // Only uncompressed weights are this wide, so what does not fit a byte can go where the quotient would be.
+            let [low, high, ..] = bits.take(slice.weight_bits).to_le_bytes();
+            self.remainders[i] = low;
+            self.quotients[i] = high;
+        }
     }
 
     /// Appends the slice's weights to `out`, which may not grow past `limit`.
