@@ -252,7 +252,7 @@ impl<'a> Runner<'a> {
     }
 
     fn dma(&mut self, offset: u32, dma: &Dma) -> Result<()> {
-        self.spend(dma.bytes().saturating_mul(8).saturating_add(4096 * (dma.rows * dma.planes + 1) as u64))?;
+        self.spend(crate::kernels::dma_work(dma))?;
         let mut copy = (self.wants_output() && dma.bytes() <= MAX_RECORDED_BYTES as u64).then(Vec::new);
         dma::run(dma, &mut self.bus, &mut self.on_chip.tables, self.engine.pool(), copy.as_mut())?;
         let slot = self.timeline.dma(dma);

@@ -11,18 +11,20 @@ mod save;
 mod tensor;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use std::sync::Arc;
 
 pub(crate) use operands::{Operands, Target};
 pub use tensor::Tensor;
 pub(crate) use tensor::View;
+pub(crate) use work::{dma_work, work};
 
 use crate::Kernels;
 use crate::fault::{Fault, FaultKind, Result};
-use crate::layout::{BRICK, Layout, Shape, Tile};
+use crate::layout::{Layout, Shape, Tile};
 use crate::memory::{Bus, Role};
-use crate::op::{AccumulatorStart, Compute, Kernel, Output, Storage, TABLE_MEMORY, Weights};
+use crate::op::{AccumulatorStart, Kernel, Output, Storage, TABLE_MEMORY, Weights};
 use crate::stream::StreamState;
 use crate::threads::Pool;
 use crate::timing::Costs;
@@ -55,46 +57,6 @@ pub(crate) struct Engine {
     weights: WeightCache,
     workers: Workers,
     input_buffers: [Vec<u8>; 2],
-}
-
-/// The host's effort for an operation, in multiply-accumulates. Fails if the operation is too large to attempt.
-pub(crate) fn work(kernel: &Kernel) -> Result<u64> {
-    let (window, shape) = (kernel.window, kernel.shape);
-    let depth = kernel.ifm.map_or(1, |ifm| ifm.shape.depth);
-    let padded = Shape::new(window.y.padded_extent(shape.height), window.x.padded_extent(shape.width), depth);
-    let inputs = [kernel.ifm, kernel.ifm2].map(|input| input.map_or(0, |input| input.shape.elements()));
-    // The fast kernels decline sums that may pass 32 bits.
-    let needs_wide_sums = kernel.accumulator.bits > 32 && kernel.terms() > 1 << 14;
-    let (weights, term_cost) = match &kernel.compute {
-        Compute::Convolution(weights) => {
-            let padded = weights.layout.length(0).saturating_mul(weights.layout.decoders);
-            (
-                padded,
-                if needs_wide_sums {
-                    64
-                } else if weights.layout.is_depthwise() {
-                    8
-                } else {
-                    1
-                },
-            )
-        }
-        Compute::MatMul if !needs_wide_sums && kernel.ifm2.is_some_and(|ifm2| ifm2.magnitude() < 512) => (0, 1),
-        _ => (0, 64),
-    };
-    let weight_streams = if let Compute::Convolution(weights) = &kernel.compute { weights.streams.bytes() } else { 0 };
-    let scales = kernel.output.as_ref().and_then(|output| output.channel_scales.as_ref());
-    let streams = (weight_streams + scales.map_or(0, |scales| scales.streams.bytes())).try_into().unwrap_or(usize::MAX);
-    let largest =
-        [shape.elements(), padded.elements(), inputs[0], inputs[1], weights, streams].into_iter().max().unwrap_or(0);
-    if largest > MAX_ELEMENTS {
-        let cause = format!("it has a tensor or stream of {largest} elements, above the limit of {MAX_ELEMENTS}");
-        return Err(Fault::new(FaultKind::Limit, cause));
-    }
-    let lanes =
-        (shape.height * shape.width * shape.depth.next_multiple_of(if term_cost == 64 { 1 } else { BRICK })) as u64;
-    let moved = (shape.elements() + inputs[0] + inputs[1] + weights + streams) as u64;
-    Ok(kernel.terms().saturating_mul(lanes * term_cost).saturating_add(32 * moved + (1 << 15)))
 }
 
 impl Engine {
@@ -143,7 +105,7 @@ impl Engine {
         }
         let [buffer, buffer2] = &mut self.input_buffers;
         let ifm2 = operands::detached_view(Role::Ifm2, kernel.ifm2, bus, on_chip, buffer2)?;
-        let target = operands::target(kernel).filter(|_| !keep_output);
+        let target = if keep_output { None } else { operands::target(kernel) };
         let (ifm, target) = match target.and_then(|target| operands::view_with_target(kernel.ifm, target, bus, on_chip))
         {
             Some((ifm, target)) => (ifm, Some(target)),

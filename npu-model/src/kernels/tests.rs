@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::*;
-use crate::layout::{ElementType, Strides};
+use crate::layout::{BRICK, ElementType, Strides};
 use crate::memory::{Port, Regions};
 use crate::op::{Pool, *};
 use crate::scale::{Rounding, Scale};
