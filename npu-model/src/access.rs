@@ -94,14 +94,14 @@ pub(crate) fn dma_accesses(dma: &Dma, out: &mut Vec<RegionAccess>) {
     }
     for (role, side) in [(Role::Source, dma.source), (Role::Destination, dma.destination)] {
         let mut tile = dma.tile(&side);
-        match dma.indices.filter(|_| side.indexed) {
-            Some(indices) => {
+        match dma.indices {
+            Some(indices) if side.indexed => {
                 // More rows than this would pass the end of any address space.
                 let rows = (1 << 40) / side.row_stride.abs().max(1);
                 tile.shape.width = i64::from(indices.max).min(rows) as usize + 1;
                 out.push(RegionAccess::plain(role, side.region, tile.span()));
             }
-            None => out.push(RegionAccess::strided(role, side.region, tile)),
+            _ => out.push(RegionAccess::strided(role, side.region, tile)),
         }
     }
     if let Some((region, tile)) = dma.index_tile() {

@@ -8,7 +8,7 @@ use crate::memory::{Bus, Role};
 use crate::op::TABLE_MEMORY;
 use crate::threads::Pool;
 
-/// If memory cannot lend both ranges at once, a copy passes through a buffer that is small enough to stay cached.
+/// If both ranges cannot be borrowed at once, a copy passes through a buffer that is small enough to stay cached.
 const BUFFER: i64 = 16 << 10;
 
 /// A copy of `planes` times `rows` runs of `length` bytes.
@@ -83,7 +83,9 @@ pub(crate) fn run(
                 (side.base + plane * side.plane_stride).saturating_add(row.saturating_mul(side.row_stride)) % (1 << 48)
             };
             let (from, to) = (start(&dma.source), start(&dma.destination));
-            if let (Some(source), Some(destination), None) = (dma.source.region, dma.destination.region, &copy)
+            if copy.is_none()
+                && let Some(source) = dma.source.region
+                && let Some(destination) = dma.destination.region
                 && let Some((from, to)) =
                     bus.read_and_write((source, from..from + dma.length), (destination, to..to + dma.length))
             {
@@ -135,7 +137,7 @@ fn write<'a>(side: &DmaSide, span: Range<i64>, bus: &'a mut Bus, tables: &'a mut
 
 fn table_range(span: Range<i64>) -> Result<Range<usize>> {
     if span.start < 0 || span.end > TABLE_MEMORY as i64 {
-        let (start, end) = (span.start, span.end);
+        let Range { start, end } = span;
         let cause = format!("bytes {start}..{end} lie outside the {TABLE_MEMORY} bytes of table memory");
         return Err(Fault::new(FaultKind::Bus, cause));
     }

@@ -63,7 +63,8 @@ impl Fault {
     }
 
     pub(crate) fn at(mut self: Box<Self>, region: Option<u8>, address: u64) -> Box<Fault> {
-        (self.region, self.address) = (region, Some(address));
+        self.region = region;
+        self.address = Some(address);
         self
     }
 }

@@ -106,8 +106,9 @@ impl HazardCheck {
         };
         let mut hazard = None;
         for access in accesses {
-            let (region, is_write, addresses) =
-                (access.region, access.role.is_write(), access.addresses(&self.regions));
+            let region = access.region;
+            let is_write = access.role.is_write();
+            let addresses = access.addresses(&self.regions);
             let race = |earlier: &Claim| {
                 let addresses = addresses.start.max(earlier.addresses.start)..addresses.end.min(earlier.addresses.end);
                 let races = !addresses.is_empty()
@@ -118,6 +119,11 @@ impl HazardCheck {
             hazard = hazard.or_else(|| other.claims.iter().rev().find_map(race));
             own.claims.push_back(Claim { number: own.started, offset, region, is_write, addresses });
         }
-        self.found.extend(hazard.filter(|hazard| self.found.len() < MAX_HAZARDS && !self.found.contains(hazard)));
+        if let Some(hazard) = hazard
+            && self.found.len() < MAX_HAZARDS
+            && !self.found.contains(&hazard)
+        {
+            self.found.push(hazard);
+        }
     }
 }

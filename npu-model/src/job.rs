@@ -94,7 +94,8 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run(mut self, queue: Queue) -> Outcome {
-        (self.outcome.job.stream_address, self.outcome.job.stream_size) = (queue.address, queue.size);
+        self.outcome.job.stream_address = queue.address;
+        self.outcome.job.stream_size = queue.size;
         let result = self.fetch(&queue).and_then(|stream| {
             self.timeline.fetch_stream(queue.port, queue.size);
             self.engine.set_threads(self.options.threads);
@@ -141,11 +142,18 @@ impl<'a> Runner<'a> {
                 continue;
             }
             let action = self.state.step(command).map_err(|fault| located(Some(command.name), fault))?;
-            let (mut name, mut result) = (command.name, Ok(()));
+            let mut name = command.name;
+            let mut result = Ok(());
             match action {
                 Action::None => {}
-                Action::Kernel(kernel) => (name, result) = (kernel.name(), self.kernel(stream, offset, &kernel)),
-                Action::Dma(dma) => (name, result) = ("DMA", self.dma(offset, &dma)),
+                Action::Kernel(kernel) => {
+                    name = kernel.name();
+                    result = self.kernel(stream, offset, &kernel);
+                }
+                Action::Dma(dma) => {
+                    name = "DMA";
+                    result = self.dma(offset, &dma);
+                }
                 Action::DmaWait(outstanding) => {
                     self.timeline.dma_wait(outstanding);
                     self.hazards.dma_wait(outstanding);

@@ -186,7 +186,8 @@ impl Tile {
     pub fn runs(self) -> impl Iterator<Item = Range<i64>> {
         let Tile { shape, strides, size, base, .. } = self;
         let adjacent = strides.channels_adjacent(shape.depth, size);
-        let (bricks, step) = (shape.depth.div_ceil(BRICK), BRICK * size);
+        let bricks = shape.depth.div_ceil(BRICK);
+        let step = BRICK * size;
         let pixel = (shape.depth * size) as i64;
         let order = if adjacent { [1, shape.width] } else { [bricks, shape.width] };
         Shape::new(shape.height, order[0], order[1]).positions().map(move |(y, brick, x)| {
@@ -222,7 +223,8 @@ impl Layout {
             let (x, width) = [(0, split_x), (split_x, shape.width - split_x)][right];
             let (y, height) = [(0, split_y), (split_y, shape.height - split_y)][lower];
             let shape = Shape::new(height, width, shape.depth);
-            let (base, strides) = (self.bases[tile], self.strides);
+            let base = self.bases[tile];
+            let strides = self.strides;
             (height > 0 && width > 0).then_some(Tile { y, x, shape, base, strides, size })
         })
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::config::{Family, Variant};
 use crate::fault::{Fault, FaultKind, Result};
 
-/// The memory behind the NPU's bus ports, lent out one contiguous range at a time.
+/// The memory behind the NPU's bus ports, borrowed one contiguous range at a time.
 ///
 /// The model asks for the span of one tensor or stream at a time. A strided tensor's span includes
 /// the gaps between its rows, which a write leaves as they are.
@@ -147,12 +147,17 @@ impl Bus<'_> {
         bytes.ok_or_else(|| unreachable_memory(role, length).at(Some(region), address))
     }
 
-    /// Both ranges at once, if the memory can lend them so and neither would fault.
+    /// Both ranges at once, if they can be borrowed together and neither would fault.
     pub fn read_and_write(&mut self, read: (u8, Range<i64>), write: (u8, Range<i64>)) -> Option<(&[u8], &mut [u8])> {
-        let (from, to) = (self.resolve(read.0, &read.1).ok()?, self.resolve(write.0, &write.1).ok()?);
-        let range = |(address, length): (u64, usize)| Some(address..address.checked_add(length as u64)?);
-        let write = range(to).filter(|_| self.can_write(write.0))?;
-        self.memory.read_and_write(range(from)?, write).filter(|lent| (lent.0.len(), lent.1.len()) == (from.1, to.1))
+        if !self.can_write(write.0) {
+            return None;
+        }
+        let (read_address, read_length) = self.resolve(read.0, &read.1).ok()?;
+        let (write_address, write_length) = self.resolve(write.0, &write.1).ok()?;
+        let read = read_address..read_address.checked_add(read_length as u64)?;
+        let write = write_address..write_address.checked_add(write_length as u64)?;
+        let (from, to) = self.memory.read_and_write(read, write)?;
+        (from.len() == read_length && to.len() == write_length).then_some((from, to))
     }
 
     fn can_write(&self, region: u8) -> bool {

@@ -47,8 +47,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        let (threads, kernels, recording, memory_timing) = Default::default();
-        Options { threads, kernels, recording, memory_timing, work_limit: 1 << 38 }
+        Options {
+            threads: 0,
+            kernels: Kernels::default(),
+            recording: Recording::default(),
+            memory_timing: MemoryTiming::default(),
+            work_limit: 1 << 38,
+        }
     }
 }
 
@@ -92,7 +97,8 @@ pub struct Npu {
 impl Npu {
     /// An NPU that has just been reset.
     pub fn new(variant: Variant, options: Options) -> Npu {
-        let (registers, state) = (Registers::new(variant), StreamState::new(variant));
+        let registers = Registers::new(variant);
+        let state = StreamState::new(variant);
         Npu { options, registers, state, on_chip: OnChip::default(), engine: Arc::default() }
     }
 
@@ -148,7 +154,8 @@ impl Npu {
     pub fn write_register(&mut self, offset: u32, value: u32) -> Effect {
         let effect = self.registers.write(offset, value);
         if effect == Effect::Reset {
-            (self.state, self.on_chip) = (StreamState::new(self.variant()), OnChip::default());
+            self.state = StreamState::new(self.variant());
+            self.on_chip = OnChip::default();
         }
         effect
     }

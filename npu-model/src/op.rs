@@ -370,7 +370,10 @@ impl Kernel {
 
     /// The input elements that go into one result.
     pub fn terms(&self) -> u64 {
-        let depth = self.ifm.filter(|_| self.mixes_channels()).map_or(1, |ifm| ifm.shape.depth);
+        let depth = match self.ifm {
+            Some(ifm) if self.mixes_channels() => ifm.shape.depth,
+            _ => 1,
+        };
         self.window.taps() as u64 * depth as u64
     }
 

@@ -52,7 +52,8 @@ struct Batch {
 
 impl Batch {
     fn work(&self, thread: usize) {
-        let (threads, mut done) = (self.next.len(), 0);
+        let threads = self.next.len();
+        let mut done = 0;
         for owner in (thread..threads).chain(0..thread) {
             let end = share(self.count, threads, owner).end;
             while self.next[owner].load(Ordering::Relaxed) < end
@@ -107,7 +108,10 @@ impl Pool {
     pub fn run(&mut self, count: usize, task: &Task) {
         let threads = self.threads().min(count);
         if threads <= 1 {
-            return (0..count).for_each(|index| task(0, index));
+            for index in 0..count {
+                task(0, index);
+            }
+            return;
         }
         self.start_workers();
         // SAFETY: only the lifetime changes. The pointer is not followed after this function returns: see `Batch::work`.
@@ -136,7 +140,8 @@ impl Pool {
     }
 
     pub fn equal(&mut self, a: &[u8], b: &[u8]) -> bool {
-        let (parts, equal) = (self.parts_for(a.len()), AtomicBool::new(true));
+        let parts = self.parts_for(a.len());
+        let equal = AtomicBool::new(true);
         if parts == 1 || a.len() != b.len() {
             return a == b;
         }
@@ -148,7 +153,8 @@ impl Pool {
 
     fn start_workers(&mut self) {
         while self.workers.len() + 1 < self.threads {
-            let (shared, number) = (self.shared.clone(), self.workers.len() + 1);
+            let shared = self.shared.clone();
+            let number = self.workers.len() + 1;
             let builder = thread::Builder::new().name(format!("npu-{number}"));
             // The threads that there are do the missing ones' shares.
             let Ok(worker) = builder.spawn(move || serve(&shared, number)) else { break };
@@ -159,7 +165,9 @@ impl Pool {
     fn publish(&self, batch: Option<Arc<Batch>>) {
         *lock(&self.shared.batch) = batch;
         self.shared.epoch.fetch_add(1, Ordering::Release);
-        self.workers.iter().for_each(|worker| worker.thread().unpark());
+        for worker in &self.workers {
+            worker.thread().unpark();
+        }
     }
 }
 

@@ -36,16 +36,22 @@ pub(super) fn checked_tiles(
 ) -> Result<impl Iterator<Item = Tile> + Clone + use<>> {
     let tiles = layout.tiles(shape, element.size());
     if layout.bricked {
-        tiles.clone().try_for_each(|tile| bus.check_alignment(role, layout.region, tile.base))?;
+        for tile in tiles.clone() {
+            bus.check_alignment(role, layout.region, tile.base)?;
+        }
     }
     Ok(tiles)
 }
 
 /// The one range in which `tiles` can be viewed, if they are stacked and lie close together as a rolling buffer's do.
 fn joint_span(tiles: impl Iterator<Item = Tile>) -> Option<Range<i64>> {
-    let (mut hull, mut bytes) = (None::<Range<i64>>, 0);
+    let mut hull: Option<Range<i64>> = None;
+    let mut bytes = 0;
     for tile in tiles {
-        let span = (tile.x == 0).then(|| tile.span())?;
+        if tile.x != 0 {
+            return None;
+        }
+        let span = tile.span();
         bytes += span.end - span.start;
         hull = Some(hull.map_or(span.clone(), |hull| hull.start.min(span.start)..hull.end.max(span.end)));
     }
@@ -106,7 +112,8 @@ pub(super) fn view_with_target<'a>(
     bus: &'a mut Bus,
     on_chip: &'a OnChip,
 ) -> Option<(View<'a>, Target<'a>)> {
-    let (ifm, written) = (ifm?, tile.span());
+    let ifm = ifm?;
+    let written = tile.span();
     let tile = Tile { base: tile.base - written.start, ..tile };
     let (view, bytes) = match ifm.source {
         Source::Stored(Storage::Memory(layout)) => {

@@ -25,7 +25,9 @@ impl Tensor {
     pub(crate) fn from_values(shape: Shape, element: ElementType, values: impl Iterator<Item = i64>) -> Tensor {
         let mut tensor = Tensor::zeros(shape, element);
         for (bytes, value) in tensor.bytes.chunks_exact_mut(element.size()).zip(values) {
-            bytes.iter_mut().zip(value.to_le_bytes()).for_each(|(byte, low)| *byte = low);
+            for (byte, low) in bytes.iter_mut().zip(value.to_le_bytes()) {
+                *byte = low;
+            }
         }
         tensor
     }
@@ -44,7 +46,8 @@ impl Tensor {
             first = strides[axis] * (sizes[axis] as isize - 1);
             strides[axis] = -strides[axis];
         }
-        let ([height, width, depth], [row, pixel, channel]) = (axes.map(|a| sizes[a]), axes.map(|a| strides[a]));
+        let [height, width, depth] = axes.map(|a| sizes[a]);
+        let [row, pixel, channel] = axes.map(|a| strides[a]);
         let mut result = Tensor::zeros(Shape { height, width, depth }, self.element);
         for (i, out) in result.bytes.chunks_exact_mut(depth * size).enumerate() {
             let start = first + (i / width) as isize * row + (i % width) as isize * pixel;
@@ -99,7 +102,8 @@ pub(crate) fn copy_tile(from: &[u8], source: &Tile, first_channel: usize, to: &m
     if columns.is_empty() {
         return;
     }
-    let (depth, size) = (source.shape.depth, source.size);
+    let depth = source.shape.depth;
+    let size = source.size;
     let adjacent = source.strides.channels_adjacent(depth, size) && target.strides.channels_adjacent(depth, size);
     for y in rows {
         for channels in crate::layout::steps(depth, if adjacent { depth } else { BRICK }) {

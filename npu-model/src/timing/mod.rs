@@ -173,18 +173,17 @@ pub(crate) struct Timeline {
 
 impl Timeline {
     pub fn new(regions: Regions, memory: MemoryTiming) -> Timeline {
-        let (kernels, dmas, channels, activity) = Default::default();
         Timeline {
             regions,
             memory,
             now: 0.0,
-            kernels,
-            dmas,
-            channels,
+            kernels: VecDeque::new(),
+            dmas: VecDeque::new(),
+            channels: Default::default(),
             chain: None,
             drain: 0.0,
             word_cycles: 1.0,
-            activity,
+            activity: Activity::default(),
         }
     }
 
@@ -226,8 +225,10 @@ impl Timeline {
     pub fn kernel(&mut self, kernel: &Kernel, Cost { traffic, units }: Cost) -> Slot {
         let mut demand = Demand::default();
         let mut add = |flow: Flow, role| self.add_flow(&mut demand, self.regions.port(flow.region), role, flow);
-        let (ifm, ifm2) = (add(traffic.inputs[0], Role::Ifm), add(traffic.inputs[1], Role::Ifm2));
-        let (weights, scales) = (add(traffic.weights, Role::Weights), add(traffic.scales, Role::Scales));
+        let ifm = add(traffic.inputs[0], Role::Ifm);
+        let ifm2 = add(traffic.inputs[1], Role::Ifm2);
+        let weights = add(traffic.weights, Role::Weights);
+        let scales = add(traffic.scales, Role::Scales);
         let ofm = add(traffic.output, Role::Ofm);
         self.activity.mac_cycles += units.mac as u64;
         self.activity.output_cycles += units.output as u64;
@@ -239,7 +240,7 @@ impl Timeline {
         let mut output = units.output + scales.cycles;
         // The operations of a chain take turns in the output unit.
         let chain = self.chain.take();
-        let chain_end = chain.and_then(|_| self.kernels.pop_back()).unwrap_or(0.0);
+        let chain_end = if chain.is_some() { self.kernels.pop_back().unwrap_or(0.0) } else { 0.0 };
         output += chain.map_or(0.0, |(_, busy)| busy);
         let stages = [
             (units.mac, Bound::Mac),
@@ -275,8 +276,13 @@ impl Timeline {
         let sides = [(dma.source, Role::Source), (dma.destination, Role::Destination)];
         let sides = sides.map(|(side, role)| side.region.map(|region| (region, dma.tile(&side), role)));
         let indices = dma.index_tile().map(|(region, tile)| (region, tile, Role::Indices));
-        let (mut demand, mut latency, mut slowest) = (Demand::default(), 0.0, (0.0, Bound::Sram));
-        for (region, tile, role) in sides.into_iter().chain([indices]).flatten().filter(|_| dma.bytes() > 0) {
+        let mut demand = Demand::default();
+        let mut latency = 0.0;
+        let mut slowest = (0.0, Bound::Sram);
+        for (region, tile, role) in sides.into_iter().chain([indices]).flatten() {
+            if dma.bytes() == 0 {
+                break;
+            }
             let mut flow = Flow::new(region);
             if tile.shape.height * tile.shape.width == 1 {
                 flow.add(beat, tile.base, (tile.shape.depth * tile.size) as i64, 1);
@@ -285,7 +291,9 @@ impl Timeline {
             }
             let transfer = self.add_flow(&mut demand, self.regions.port(region), role, flow);
             latency += transfer.latency;
-            slowest = if transfer.cycles > slowest.0 { (transfer.cycles, transfer.bound) } else { slowest };
+            if transfer.cycles > slowest.0 {
+                slowest = (transfer.cycles, transfer.bound);
+            }
         }
         self.dma_wait(self.regions.variant.dma_queue() - 1);
         // A queued transfer sends its requests while the one before still waits for its data.
@@ -301,7 +309,9 @@ impl Timeline {
         if flow.beats == 0 {
             return Transfer { latency: 0.0, cycles: 0.0, bound: PORT_BOUNDS[port as usize] };
         }
-        let (variant, timing, write) = (self.regions.variant, self.memory.port(port), role.is_write());
+        let variant = self.regions.variant;
+        let timing = self.memory.port(port);
+        let write = role.is_write();
         let (latency, limit) =
             if write { (timing.write_latency, timing.max_writes) } else { (timing.read_latency, timing.max_reads) };
         let latency = f64::from(latency);
@@ -314,20 +324,27 @@ impl Timeline {
         demand.beats.count(port, write, flow.beats);
         self.activity.beats.count(port, write, flow.beats);
         self.activity.bursts.count(port, write, bursts);
-        // No more can be on its way than the reader has room for.
-        let buffered = read_buffer_beats(variant, role).map_or(0.0, |room| beats / room * latency);
+        // No more beats can be outstanding than fit the read buffer.
+        let buffered = read_buffer_beats(variant, role).map_or(0.0, |capacity| beats / capacity * latency);
         Transfer { latency, cycles: busy.max(buffered), bound: PORT_BOUNDS[port as usize] }
     }
 
     /// Runs `demand` from `start`, beside units that are busy for `compute`. Gives the end and its cause.
     fn occupy<const N: usize>(&mut self, start: f64, demand: &Demand, compute: [(f64, Bound); N]) -> (f64, Bound) {
         let mut slowest = (start, compute[0].1);
-        let mut consider = |end: f64, bound| slowest = if end > slowest.0 { (end, bound) } else { slowest };
-        compute.into_iter().for_each(|(cycles, bound)| consider(start + cycles, bound));
+        let mut consider = |end: f64, bound| {
+            if end > slowest.0 {
+                slowest = (end, bound);
+            }
+        };
+        for (cycles, bound) in compute {
+            consider(start + cycles, bound);
+        }
         for (port, bound) in PORT_BOUNDS.into_iter().enumerate() {
-            for (channel, &busy) in self.channels[port].iter().zip(&demand.busy[port]).filter(|(_, busy)| **busy > 0.0)
-            {
-                consider(channel.earliest_end(start, busy), bound);
+            for (channel, &busy) in self.channels[port].iter().zip(&demand.busy[port]) {
+                if busy > 0.0 {
+                    consider(channel.earliest_end(start, busy), bound);
+                }
             }
         }
         for (channel, &busy) in self.channels.as_flattened_mut().iter_mut().zip(demand.busy.as_flattened()) {

@@ -26,7 +26,8 @@ pub struct PortTiming {
 
 impl PortTiming {
     const fn new(latency: [u32; 2], outstanding: [u32; 2], pulse: [u32; 3]) -> PortTiming {
-        let ([read_latency, write_latency], [max_reads, max_writes]) = (latency, outstanding);
+        let [read_latency, write_latency] = latency;
+        let [max_reads, max_writes] = outstanding;
         let [pulse_on, pulse_off, beats_per_pulse] = pulse;
         PortTiming { read_latency, write_latency, max_reads, max_writes, pulse_on, pulse_off, beats_per_pulse }
     }
@@ -130,7 +131,8 @@ impl Channel {
     pub fn earliest_end(&self, start: f64, mut busy: f64) -> f64 {
         let mut now = start;
         loop {
-            let (mut taken, mut change) = (0.0, f64::INFINITY);
+            let mut taken = 0.0;
+            let mut change = f64::INFINITY;
             for &(from, to, share) in self.loads.iter().filter(|load| load.1 > now) {
                 taken += if from <= now { share } else { 0.0 };
                 change = change.min(if from <= now { to } else { from });

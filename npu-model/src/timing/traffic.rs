@@ -55,17 +55,25 @@ impl Flow {
         };
         if bricked {
             let bricks = cuts[2].iter().map(|cut| (cut.end.div_ceil(BRICK) - cut.start / BRICK) as u64).sum();
-            columns().for_each(|cut| add(0, cut.len() * BRICK * size, bricks));
+            for cut in columns() {
+                add(0, cut.len() * BRICK * size, bricks);
+            }
             return;
         }
         let pixels = residues(columns(), strides.pixel);
         for channels in &cuts[2] {
-            let (start, length) = ((channels.start * size) as i64, channels.len() * size);
+            let start = (channels.start * size) as i64;
+            let length = channels.len() * size;
             if strides.pixel == length as i64 {
-                columns().for_each(|cut| add(start + cut.start as i64 * strides.pixel, cut.len() * length, 1));
+                for cut in columns() {
+                    add(start + cut.start as i64 * strides.pixel, cut.len() * length, 1);
+                }
             } else {
-                let used = pixels.iter().enumerate().filter(|(_, count)| **count > 0);
-                used.for_each(|(pixel, &count)| add(start + pixel as i64, length, count));
+                for (pixel, &count) in pixels.iter().enumerate() {
+                    if count > 0 {
+                        add(start + pixel as i64, length, count);
+                    }
+                }
             }
         }
     }
@@ -99,7 +107,9 @@ pub(super) fn of(variant: Variant, kernel: &Kernel) -> Traffic {
     let blocks = kernel.shape.zip(kernel.block, usize::div_ceil);
     let stream = |streams: &Streams| {
         let mut flow = Flow::new(streams.region);
-        streams.used().for_each(|span| flow.add(beat, 0, span.end - span.start, (blocks.height * blocks.width) as u64));
+        for span in streams.used() {
+            flow.add(beat, 0, span.end - span.start, (blocks.height * blocks.width) as u64);
+        }
         flow
     };
     let input = |input: Option<Input>, is_second| match input {
@@ -138,13 +148,15 @@ fn feature_map(
     times: u64,
 ) -> Flow {
     let mut flow = Flow::new(layout.region);
-    layout.tiles(shape, size).for_each(|tile| flow.add_tile(beat, &tile, layout.bricked, cuts, times));
+    for tile in layout.tiles(shape, size) {
+        flow.add_tile(beat, &tile, layout.bricked, cuts, times);
+    }
     flow
 }
 
 /// The ranges of rows, columns and channels in which an input is read, and how often each box of them is.
 fn input_cuts(variant: Variant, kernel: &Kernel, input: &Input, is_second: bool) -> ([Vec<Range<usize>>; 3], u64) {
-    let (shape, block) = (kernel.shape, kernel.block);
+    let Kernel { shape, block, .. } = *kernel;
     let own = |axis: usize| -> Vec<_> {
         let repeated = input.shape.axes()[axis] == 1;
         steps(shape.axes()[axis], block.axes()[axis]).map(|cut| if repeated { 0..1 } else { cut }).collect()
@@ -205,7 +217,8 @@ fn window_cuts(axis: &Axis, upscale_shift: u32, outputs: usize, block: usize) ->
     let cut = |block: &Range<usize>, taps: Range<usize>| {
         let position = |output: usize, tap: usize| output * axis.stride + tap * axis.dilation;
         let unpadded = |position: usize| position.saturating_sub(axis.pad_before).min(extent);
-        let (start, end) = (position(block.start, taps.start), position(block.end - 1, taps.end - 1) + 1);
+        let start = position(block.start, taps.start);
+        let end = position(block.end - 1, taps.end - 1) + 1;
         unpadded(start) >> upscale_shift..unpadded(end).div_ceil(1 << upscale_shift)
     };
     let parts = || steps(axis.taps, SUB_KERNEL / axis.dilation);

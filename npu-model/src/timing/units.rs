@@ -45,7 +45,9 @@ pub(super) fn of(variant: Variant, kernel: &Kernel) -> UnitCycles {
 
 fn mac_cycles(variant: Variant, kernel: &Kernel) -> f64 {
     let Some(ifm) = kernel.ifm else { return 0.0 };
-    let (is_u85, bytes, taps) = (variant.family() == Family::U85, ifm.element.size(), kernel.window.taps());
+    let is_u85 = variant.family() == Family::U85;
+    let bytes = ifm.element.size();
+    let taps = kernel.window.taps();
     let depth = ifm.shape.depth;
     // Cycles for one microblock. Each of its results takes eight 8-bit products a cycle.
     let mut microblock = kernel.microblock;

@@ -161,7 +161,8 @@ impl WeightCache {
         pool: &mut Pool,
     ) -> Result<Option<Arc<Scales>>> {
         let Some(format) = &output.channel_scales else { return Ok(None) };
-        let (streams, cores) = (&format.streams, format.cores);
+        let streams = &format.streams;
+        let cores = format.cores;
         let rounding = Scale { multiplier: 0, shift: 0, ..output.scale };
         let key = ScaleKey { channels, cores, bias_bits: format.bias_bits, rounding };
         if let Some(scales) = self.scales.get(&key, bus, pool, Role::Scales, streams)? {
@@ -169,7 +170,8 @@ impl WeightCache {
         }
         let contents = copy_streams(bus, Role::Scales, streams)?;
         for (core, content) in contents.iter().enumerate().take(cores) {
-            let (length, needed) = (content.len(), (channels + cores - 1 - core) / cores * SCALE_RECORD);
+            let length = content.len();
+            let needed = (channels + cores - 1 - core) / cores * SCALE_RECORD;
             if length < needed {
                 let cause = format!("the scale stream has {length} bytes where the operation needs {needed}");
                 return Err(stream_fault(cause, bus, streams, core));

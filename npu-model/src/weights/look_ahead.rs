@@ -25,7 +25,9 @@ pub(crate) fn upcoming_weights(
     cache: &WeightCache,
     pool: &mut Pool,
 ) -> Vec<Encoded> {
-    let (mut copies, mut seen, mut found) = (VecDeque::new(), FxHashSet::default(), Vec::new());
+    let mut copies = VecDeque::new();
+    let mut seen = FxHashSet::default();
+    let mut found = Vec::new();
     let mut budget = MAX_ELEMENTS;
     for (_, _, action) in walk(state, rest).map_while(Result::ok) {
         match action {

@@ -56,14 +56,18 @@ impl Filter {
 
     /// Moves one decoder's weights from the order of the stream to their places.
     fn place(&mut self, layout: &WeightLayout, decoder: usize, values: &[i16]) -> Result<(), String> {
-        let (mut rest, mut padding) = (values, 0);
+        let mut rest = values;
+        let mut padding = 0;
         let or = |values: &[i16]| values.iter().fold(0, |all, value| all | value);
         layout.walk(decoder, |group| {
             let values;
             (values, rest) = rest.split_at(group.channels * group.inputs);
-            let Some(tap) = group.tap.filter(|_| group.input < layout.ifm_depth) else {
-                padding |= or(values);
-                return;
+            let tap = match group.tap {
+                Some(tap) if group.input < layout.ifm_depth => tap,
+                _ => {
+                    padding |= or(values);
+                    return;
+                }
             };
             let term = tap * self.tap_terms + group.input;
             let real = group.inputs.min(layout.ifm_depth - group.input);
@@ -83,7 +87,8 @@ impl Filter {
     /// Sets consecutive terms of a channel. Only a single one may start at an odd `term`.
     #[inline]
     pub fn set(&mut self, channel: usize, term: usize, values: &[i16]) {
-        let (first, lane) = (channel / BRICK * self.group_pairs + term / 2, lane(channel));
+        let first = channel / BRICK * self.group_pairs + term / 2;
+        let lane = lane(channel);
         let (whole, odd) = values.as_chunks::<2>();
         for (i, pair) in whole.iter().enumerate() {
             self.pairs[first + i].0[lane] = *pair;

@@ -106,7 +106,8 @@ impl WeightLayout {
 
     /// The taps of the whole kernel, padding included.
     pub fn padded_taps(&self) -> usize {
-        let (multiple, gap) = (self.tap_multiple(), self.tap_gap());
+        let multiple = self.tap_multiple();
+        let gap = self.tap_gap();
         let parts = |axis: &Axis| {
             let part = SUB_KERNEL / axis.dilation;
             [(part, axis.taps / part), (axis.taps % part, 1)]

@@ -45,22 +45,27 @@ pub(crate) struct Scales {
 impl Scales {
     pub fn new(channels: Vec<ChannelScale>) -> Scales {
         let mut lanes = vec![LaneScales::default(); channels.len().div_ceil(BRICK)];
-        let (mut is_exact, mut largest_pre_shift, mut rounds_by_sign) = (true, 0, false);
+        let mut is_exact = true;
+        let mut largest_pre_shift = 0;
+        let mut rounds_by_sign = false;
         for (channel, &ChannelScale { bias, scale }) in
             channels.iter().enumerate().filter(|(_, c)| c.scale.multiplier != 0)
         {
             let (positive, negative) = scale.rounding_terms();
             let by_sign = positive != negative;
-            // Small multipliers come with small shifts, and have room to move up themselves.
+            // Small multipliers come with small shifts, and can themselves be shifted left.
             let missing = 32u32.saturating_sub(scale.shift.into());
-            let room = missing.min(scale.multiplier.leading_zeros().saturating_sub(1));
+            let multiplier_shift = missing.min(scale.multiplier.leading_zeros().saturating_sub(1));
+            let pre_shift = missing - multiplier_shift;
             let addend = (i128::from(bias) * i128::from(scale.multiplier) + i128::from(positive)) << missing;
-            is_exact &= scale.multiplier < 1 << 31 && addend.abs() < 3 << 61 && missing - room < 30;
+            is_exact &= scale.multiplier < 1 << 31 && addend.abs() < 3 << 61 && pre_shift < 30;
             is_exact &= !by_sign || (positive - negative == 1 << 31 && scale.shift >= 32 && scale.offset == 0);
-            (largest_pre_shift, rounds_by_sign) = (largest_pre_shift.max(missing - room), rounds_by_sign | by_sign);
-            let (lanes, i) = (&mut lanes[channel / BRICK], lane(channel));
-            lanes.pre_shift[i] = (missing - room) as i32;
-            lanes.multiplier[i] = (scale.multiplier << room) as i32;
+            largest_pre_shift = largest_pre_shift.max(pre_shift);
+            rounds_by_sign |= by_sign;
+            let lanes = &mut lanes[channel / BRICK];
+            let i = lane(channel);
+            lanes.pre_shift[i] = pre_shift as i32;
+            lanes.multiplier[i] = (scale.multiplier << multiplier_shift) as i32;
             lanes.addend[i] = addend as i64;
             lanes.lower_below[i] = if by_sign { 1 } else { i32::MIN };
             lanes.shift[i] = scale.shift.saturating_sub(32).into();
