@@ -175,3 +175,23 @@ fn an_image_for_the_other_architecture_is_refused() {
     let cortex_m = run(&prebuilt("hello/corstone300"), &["--platform", "armv8a-base"], &[]);
     cortex_m.run().expect_status(2).expect_stderr("runs only AArch64");
 }
+
+#[test]
+fn the_library_types_at_the_uart_steps_and_resets() -> Result<(), emu::Error> {
+    let mut board = emu::Firmware::new(prebuilt("aarch64/scenarios")).arguments(["echo"]).start()?;
+    let entry = board.register("pc")?;
+    board.step()?;
+    board.run_until_symbol("echo")?;
+    assert_eq!(board.register("pc")?, board.symbol("echo")?.address);
+    assert_eq!(board.snapshot().unwrap_err().kind(), emu::ErrorKind::Snapshot);
+    for round in 1..=2 {
+        // The firmware waits for the UART, which has found no input.
+        assert_eq!(board.run().status(), 124);
+        board.send("quiet\n");
+        assert!(board.run().is_success());
+        assert_eq!(board.output(), "QUIET\n".repeat(round));
+        board.reset();
+        assert_eq!((board.register("pc")?, board.register("x0")?), (entry, 0));
+    }
+    Ok(())
+}

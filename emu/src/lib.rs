@@ -7,49 +7,42 @@
 //! let mut board = emu::Firmware::new("../firmware-tests/runner/corstone320.elf").platform("corstone320").start()?;
 //! board.run_until_symbol("check_scores")?;
 //! assert_eq!(board.read("scores")?, board.read("model_expected")?);
+//!
+//! let saved = board.snapshot()?;
+//! board.write("scores", &[0; 4])?;
+//! assert!(!board.run().is_success());
+//!
+//! board.restore(&saved)?;
 //! board.run_until_output("PASS")?;
 //! assert!(board.run().is_success());
 //! # Ok(())
 //! # }
 //! ```
-// Only the AArch64 core, which needs Unicorn, uses the GIC and some other shared parts.
-#![cfg_attr(not(feature = "unicorn"), allow(dead_code, unused_imports))]
+//!
+//! [`Firmware`] describes a run, and starts an [`Emulator`], checks the image or profiles it.
+//! [`Model`] runs a compiled model on the NPU alone.
 
-#[cfg_attr(not(feature = "unicorn"), path = "a64/absent.rs")]
-mod a64;
-mod api;
-mod bus;
-mod cli;
-mod cpu;
-mod devices;
-mod diagnose;
-mod diagnostic;
-mod digest;
-#[cfg(target_os = "linux")]
-mod direct_drive;
-mod files;
-mod flow;
-#[cfg(test)]
-mod fuzz;
-mod gdb;
-mod host;
-mod image;
-mod json;
-mod machine;
+#![warn(missing_docs)]
+
+mod cancel;
+mod emulator;
+mod error;
+mod firmware;
 mod model;
-mod npu_outcome;
-mod npu_view;
-mod platform;
 mod profile;
-mod report;
-mod semihosting;
-mod session;
-mod stop;
-mod table;
-mod trace;
-mod units;
+mod snapshot;
+mod verdict;
 
-pub use api::{Emulator, Error, Firmware, Verdict};
+pub use cancel::Canceller;
+pub use emu_base::finding::{Code, Severity};
+pub use emu_base::{ErrorKind, StopReason};
 // Only for the `emu` binary. It is no part of the library's interface.
 #[doc(hidden)]
-pub use cli::main as command_line_main;
+pub use emu_cli::main as command_line_main;
+pub use emulator::{Emulator, Symbol};
+pub use error::Error;
+pub use firmware::{Engine, Firmware};
+pub use model::{Inference, Model, Tensor};
+pub use profile::{FunctionProfile, Profile};
+pub use snapshot::Snapshot;
+pub use verdict::{Finding, Verdict};

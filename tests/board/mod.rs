@@ -9,3 +9,4 @@ mod fvp_callers;
 mod host;
 mod library;
 mod own_runner;
+mod snapshots;

@@ -1,7 +1,7 @@
 //! Images that others built: the corpus of faults, and Arm's runners.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 
 use serde_json::Value;
 
@@ -86,19 +86,12 @@ fn damaged_debug_information_only_costs_detail() {
     }
 }
 
-fn sources(folder: &Path) -> String {
-    let read = |path: &Path| if path.is_dir() { sources(path) } else { fs::read_to_string(path).unwrap_or_default() };
-    fs::read_dir(folder).unwrap().map(|entry| read(&entry.unwrap().path())).collect()
-}
-
 #[test]
-fn the_manual_has_every_code() {
-    let (source, manual) =
-        (sources(&root().join("emu/src")), fs::read_to_string(root().join("docs/diagnostics.md")).unwrap());
-    let calls = ["Diagnostic::error(", "Diagnostic::warning(", "scene.error(", "const CODE: &str =", "{ code:"]
-        .into_iter()
-        .flat_map(|call| source.split(call).skip(1));
-    let codes: Vec<_> = calls.filter_map(|rest| rest.trim_start().strip_prefix('"')?.split('"').next()).collect();
-    let missing: Vec<_> = codes.iter().filter(|code| !manual.contains(&format!("\n| `{code}` |"))).collect();
-    assert!(codes.len() > 30 && missing.is_empty(), "docs/diagnostics.md lacks {missing:?}");
+fn the_manual_has_every_code_and_no_other() {
+    let manual = fs::read_to_string(root().join("docs/diagnostics.md")).unwrap();
+    let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split_once("` |"));
+    let listed: BTreeSet<_> =
+        rows.flat_map(|(codes, _)| codes.split("`, `")).filter(|code| !code.starts_with("emu ")).collect();
+    let known: BTreeSet<_> = emu::Code::ALL.iter().map(|code| code.name()).collect();
+    assert_eq!(listed, known);
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::support::{Outcome, Program, corpus, emu, root, tool};
 
-const BUILT_IN: &str = "emu/src/direct_drive/uapi.h";
+const BUILT_IN: &str = "emu/crates/direct-drive/src/uapi.h";
 const OTHER_RELEASE: &str = "tests/direct_drive/other_release.h";
 const SUBTRACT: &str = "payload.bin in=input0.bin in=input1.bin out=576";
 

@@ -47,7 +47,7 @@ impl Workplace {
             (&["image.bin", "input0.bin"], network.join("input0.bin")),
             (&["my-board.yaml"], root().join("tests/robust/format1/platform.yaml")),
             (&["baseline.json"], root().join("tests/robust/format1/profile.json")),
-            (&headers, root().join("emu/src/direct_drive/uapi.h")),
+            (&headers, root().join("emu/crates/direct-drive/src/uapi.h")),
         ] {
             names.iter().for_each(|name| _ = fs::copy(&source, workplace.place(name)).unwrap());
         }

@@ -20,7 +20,9 @@ fn assert_within(percent: f64, ours: &Value, published: &Value, what: &str) {
 #[test]
 fn a_published_network_has_the_fvps_beats_and_nearly_its_cycles() {
     let Some(folder) = corpus("timing") else { return };
-    for case in Case::all_in(&folder) {
+    let cases = Case::all_in(&folder);
+    assert_eq!(cases.len(), 11, "one for each configuration of the NPU");
+    for case in cases {
         let (ours, fvp) = (counts(&case, &[]), &case.facts["fvp"]);
         let variant = case.facts["accelerator"].as_str().unwrap();
         assert_within(
@@ -41,7 +43,8 @@ fn mobilenet_is_near_its_published_cycles() {
     let Some(folder) = corpus("models") else { return };
     for (variant, published) in [("u55-128", 7_364_988), ("u65-512", 2_423_399), ("u85-256", 2_873_773)] {
         let case = Case::open(folder.join(format!("mobilenet_v2-{variant}")));
-        assert_within(25.0, &counts(&case, &[])["active_cycles"], &published.into(), variant);
+        // docs/npu-timing.md publishes 3.3% at worst.
+        assert_within(3.5, &counts(&case, &[])["active_cycles"], &published.into(), variant);
     }
 }
 

@@ -1,12 +1,11 @@
 //! The files that a profile is written to. Names must stay text in each.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::Value;
 
 use super::{PUNCTUATION, ROUNDS, SCRIPT, counted, list, number, profile};
-use crate::support::{Program, arm_runner, corpus, emu, prebuilt, root, tool};
+use crate::support::{Program, arm_runner, chromium, corpus, emu, prebuilt, root, tool};
 
 fn written(command: Program, option: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
@@ -15,13 +14,9 @@ fn written(command: Program, option: &str) -> String {
     fs::read_to_string(path).unwrap()
 }
 
-/// The document once its script has run. Chromium is too large to install for this alone, so it is always optional.
+/// The document once its script has run.
 fn in_chromium(page: &str) -> Option<String> {
-    let chromium = Path::new("/usr/bin/chromium");
-    if !chromium.exists() {
-        eprintln!("skipping the check in a browser: chromium is missing");
-        return None;
-    }
+    let chromium = chromium()?;
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("page.html");
     fs::write(&path, page).unwrap();

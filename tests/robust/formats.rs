@@ -1,5 +1,5 @@
-//! The files in `format1/` are from the first release. They never change: later releases must still read the
-//! platform, the profile and the dump of operations, and write all that the reports have. Long lists are cut short.
+//! The files in `format1/` are from the release that first wrote each. They never change: later releases must still read
+//! the platform, the profile, the snapshots and the dump of operations, and write all that the reports have. Long lists are cut short.
 
 use serde_json::Value;
 
@@ -28,6 +28,19 @@ fn the_first_platform_format_is_still_read() {
     let run = desk.emu("run hello.elf --dump flash@0x0A000000,8 --platform").arg(kept("platform.yaml"));
     run.run().expect_status(0).expect_stdout("Hello");
     assert_eq!(desk.read("flash"), [1, 0, 0, 0, 2, 0, 0, 0]);
+}
+
+#[test]
+fn the_first_snapshots_still_run_on_to_the_same_end() {
+    // One is from start-up, and one from the handler of the NPU's interrupt. Each is held against the report of
+    // its unbroken run.
+    for name in ["start-up", "npu-interrupt"] {
+        let (outcome, report) = emu("run").arg("--snapshot").arg(kept(&format!("{name}.snap"))).run_with_report();
+        outcome.expect_quiet_success().expect_stdout("40 of 40 outputs equal the reference");
+        let unbroken: Value = serde_json::from_slice(&std::fs::read(kept(&format!("{name}.json"))).unwrap()).unwrap();
+        assert_eq!(report["cpu"]["instructions"], unbroken["cpu"]["instructions"], "{name}");
+        assert_eq!(report["npu"]["macs"], unbroken["npu"]["macs"], "{name}");
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! What the integration tests share: finding tools and data, building firmware, running programs.
 //!
 //! A function that needs something which may be missing returns `None` after saying so, and the test
-//! returns early. With `EMU_TEST_REQUIRE_TOOLS=1` a missing tool fails the test instead.
+//! returns early. With `EMU_TEST_REQUIRE_TOOLS=1` a missing tool fails the test instead, and with
+//! `EMU_TEST_REQUIRE_CORPUS=1` so does a missing part of the corpus.
 
 mod firmware;
 mod process;
-mod tools;
-
+pub use emu_testing::tools;
 pub use firmware::{Build, Toolchain, keep, prebuilt, scenario, zephyr_like};
 pub use process::{Outcome, Program, emu, engines, qemu, test_engines};
-pub use tools::{arm_runner, cmsis_dsp, corpus, root, tool};
+pub use tools::{arm_runner, chromium, cmsis_dsp, corpus, root, tool};

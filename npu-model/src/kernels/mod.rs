@@ -15,6 +15,7 @@ mod work;
 
 use std::sync::Arc;
 
+use fast::{Computed, Workers};
 pub(crate) use operands::{Operands, Target};
 pub use tensor::Tensor;
 pub(crate) use tensor::View;
@@ -29,7 +30,6 @@ use crate::stream::StreamState;
 use crate::threads::Pool;
 use crate::timing::Costs;
 use crate::weights::{Filter, WeightCache, upcoming_weights};
-use fast::{Computed, Workers};
 
 /// The most elements in a feature map, padding included, and the most weights of an operation.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 26;

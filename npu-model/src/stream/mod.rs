@@ -11,13 +11,13 @@ mod u85;
 
 pub use disassemble::{Line, disassemble, region_sizes};
 pub(crate) use disassemble::{describe_dma, describe_kernel, walk};
+use opcodes as op;
 pub(crate) use state::StreamState;
 
 use crate::config::{Family, Variant};
 use crate::dma::Dma;
 use crate::fault::{Fault, FaultKind, Result};
 use crate::op::Kernel;
-use opcodes as op;
 
 /// One command as it stands in the stream.
 #[derive(Clone, Copy, Debug)]

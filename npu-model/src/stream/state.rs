@@ -3,8 +3,7 @@
 //! A register that an operation does not use holds whatever an earlier one left there, so nothing
 //! here is checked until an operation asks for it.
 
-use super::opcodes as op;
-use super::{Command, fields, sign_extend};
+use super::{Command, fields, opcodes as op, sign_extend};
 use crate::config::Variant;
 use crate::fault::{Fault, FaultKind, Result};
 use crate::field::Field;

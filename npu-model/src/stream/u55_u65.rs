@@ -1,9 +1,8 @@
 //! The operations of the Ethos-U55 and U65, which share one command set.
 
 use super::fields::{self, u55_u65};
-use super::opcodes as op;
 use super::state::{IFM, IFM2, Map, OFM, STRIDE_MODE_2D, STRIDE_MODE_3D, StreamState, elementwise};
-use super::{Command, sign_extend};
+use super::{Command, opcodes as op, sign_extend};
 use crate::config::{self, Family};
 use crate::dma::{Dma, DmaSide};
 use crate::fault::{Fault, FaultKind, Result};

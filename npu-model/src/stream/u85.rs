@@ -1,9 +1,8 @@
 //! The operations of the Ethos-U85.
 
 use super::fields::{self, u85};
-use super::opcodes as op;
 use super::state::{IFM, IFM2, Map, OFM, STRIDE_MODE_3D, StreamState, elementwise};
-use super::{Command, sign_extend};
+use super::{Command, opcodes as op, sign_extend};
 use crate::dma::{Dma, DmaIndices, DmaSide};
 use crate::fault::{Fault, FaultKind, Result};
 use crate::layout::{ElementType, Shape};

@@ -11,10 +11,9 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::ops::AddAssign;
 
-use rustc_hash::FxHashMap;
-
 use ports::{Channel, port_count, read_buffer_beats};
 pub use ports::{MemoryTiming, PortTiming};
+use rustc_hash::FxHashMap;
 use traffic::{Flow, Traffic};
 use units::UnitCycles;
 

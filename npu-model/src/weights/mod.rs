@@ -7,12 +7,12 @@ mod mlw;
 mod order;
 mod scales;
 
+use std::sync::OnceLock;
+
 pub(crate) use cache::WeightCache;
 pub(crate) use look_ahead::upcoming_weights;
 pub(crate) use order::{Encoding, SUB_KERNEL, Traversal, WeightLayout};
 pub(crate) use scales::{ChannelScale, LaneScales, SCALE_RECORD, Scales, decode_scales};
-
-use std::sync::OnceLock;
 
 use crate::layout::BRICK;
 

@@ -4,11 +4,10 @@ use std::ops::Range;
 
 use super::band::{Band, Bits, Gather};
 use super::isa::{ByteRange, Isa};
-use super::matrix_vector;
 use super::products::{Bytes, Offsets, Patches, Sink, Words, convolve, convolve_depthwise};
 use super::winograd::{self, Grid};
 use super::workers::{Piece, Scratch, Split, Workers};
-use super::{Computed, Work};
+use super::{Computed, Work, matrix_vector};
 use crate::kernels::{Operands, Target, Tensor, View};
 use crate::layout::{BRICK, ElementType, Shape, Strides};
 use crate::op::{AccumulatorStart, Activation, Compute, Input, Output};

@@ -15,12 +15,12 @@ mod rows;
 mod winograd;
 mod workers;
 
+use isa::{Isa, Portable};
 pub(super) use workers::Workers;
 
 use super::{Operands, Target};
 use crate::Kernels;
 use crate::op::{Compute, Kernel};
-use isa::{Isa, Portable};
 
 /// What a fast kernel has produced.
 pub(super) enum Computed {

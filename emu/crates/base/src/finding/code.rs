@@ -1,0 +1,136 @@
+//! The codes of findings. A test holds this list and the one in docs/diagnostics.md to each other.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::units;
+
+macro_rules! codes {
+    ($($variant:ident = $name:literal,)*) => {
+        /// What a finding is about. Users silence findings by it, and scripts match on its name, which never changes.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(into = "&str", try_from = "String")]
+        #[non_exhaustive]
+        pub enum Code {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl Code {
+            /// Every code.
+            pub const ALL: &[Code] = &[$(Self::$variant),*];
+
+            /// Its name in messages and reports, such as `endless-sleep`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    OutsideMemory = "outside-memory",
+    SectionOverlap = "section-overlap",
+    LoadOverlap = "load-overlap",
+    StackHeapOverlap = "stack-heap-overlap",
+    VectorTableMissing = "vector-table-missing",
+    VectorTableMisaligned = "vector-table-misaligned",
+    VectorTableInvalid = "vector-table-invalid",
+    SectionNotCopied = "section-not-copied",
+    SectionNotCleared = "section-not-cleared",
+    StartupClobber = "startup-clobber",
+    TlsOverlap = "tls-overlap",
+    NpuUnreachable = "npu-unreachable",
+    NpuMisaligned = "npu-misaligned",
+    NpuMismatch = "npu-mismatch",
+    WrongCore = "wrong-core",
+    Fault = "fault",
+    NullCall = "null-call",
+    StackOverflow = "stack-overflow",
+    UnhandledInterrupt = "unhandled-interrupt",
+    Lockup = "lockup",
+    EndlessSleep = "endless-sleep",
+    EndlessLoop = "endless-loop",
+    Limit = "limit",
+    Interrupted = "interrupted",
+    StopNotReached = "stop-not-reached",
+    Unmodelled = "unmodelled",
+    HostFailure = "host-failure",
+    BadInput = "bad-input",
+    StackHeapCollision = "stack-heap-collision",
+    DeadStack = "dead-stack",
+    UninitialisedRead = "uninitialised-read",
+    NpuUninitialisedRead = "npu-uninitialised-read",
+    NpuRace = "npu-race",
+    NpuHazard = "npu-hazard",
+    CacheNotCleaned = "cache-not-cleaned",
+    CacheNotInvalidated = "cache-not-invalidated",
+    NpuBusError = "npu-bus-error",
+    NpuBadStream = "npu-bad-stream",
+    NpuBadWeights = "npu-bad-weights",
+    NpuBadData = "npu-bad-data",
+    NpuLimit = "npu-limit",
+    NpuUnmodelled = "npu-unmodelled",
+    DataInBss = "data-in-bss",
+    UnmodelledDevice = "unmodelled-device",
+    UnmodelledRegister = "unmodelled-register",
+    UartDisabled = "uart-disabled",
+    WatchdogReset = "watchdog-reset",
+    SemihostingRefused = "semihosting-refused",
+    SemihostingBadAddress = "semihosting-bad-address",
+    InputEnded = "input-ended",
+    CommandLineTooLong = "command-line-too-long",
+    UnknownParameter = "unknown-parameter",
+    UnusedOption = "unused-option",
+    NpuNoInput = "npu-no-input",
+    NpuDumpLimit = "npu-dump-limit",
+    ProfileLimit = "profile-limit",
+    ProfileNoSymbols = "profile-no-symbols",
+    ProfileNoLines = "profile-no-lines",
+    ProfileNoLayers = "profile-no-layers",
+    DirectDriveAccess = "direct-drive-access",
+    DirectDriveBuffer = "direct-drive-buffer",
+    DirectDrivePayload = "direct-drive-payload",
+    DirectDriveRequest = "direct-drive-request",
+    DirectDriveInference = "direct-drive-inference",
+    DirectDriveUapi = "direct-drive-uapi",
+    DirectDrivePmu = "direct-drive-pmu",
+    Signal = "signal",
+}
+
+impl Code {
+    /// The code with this name.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|code| code.name() == name)
+    }
+}
+
+/// Parses the user's name for a code.
+pub fn parse_code(name: &str) -> Result<Code, String> {
+    Code::named(name).ok_or_else(|| {
+        let near = units::did_you_mean(name, Code::ALL.iter().map(|code| code.name()));
+        format!("no finding has that code; {near}docs/diagnostics.md lists them")
+    })
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl From<Code> for &str {
+    fn from(code: Code) -> Self {
+        code.name()
+    }
+}
+
+impl TryFrom<String> for Code {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        parse_code(&name)
+    }
+}

@@ -1,0 +1,15 @@
+//! What every layer shares: how things go wrong, and how the user's files, numbers and tables are read and written.
+
+mod cutoff;
+pub mod digest;
+mod ending;
+mod error;
+pub mod files;
+pub mod finding;
+pub mod json;
+pub mod table;
+pub mod units;
+
+pub use cutoff::{Cutoff, CutoffReason};
+pub use ending::{StopReason, status};
+pub use error::{Error, ErrorKind};

@@ -1,0 +1,16 @@
+//! The variables that add to the command line, for scripts whose own cannot be changed.
+
+use std::path::PathBuf;
+
+use emu_base::finding::Code;
+
+/// `EMU_ALLOW`. A code that this release does not know silences nothing.
+pub fn allowed_findings() -> Vec<Code> {
+    std::env::var("EMU_ALLOW").unwrap_or_default().split([',', ' ']).filter_map(Code::named).collect()
+}
+
+/// `EMU_ALLOW_DIRS`.
+pub fn allowed_directories() -> Vec<PathBuf> {
+    let listed = std::env::var_os("EMU_ALLOW_DIRS").unwrap_or_default();
+    std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect()
+}

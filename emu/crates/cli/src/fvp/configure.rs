@@ -1,0 +1,126 @@
+//! Matches a script's parameters with the known ones, applies them, and lists them.
+
+use std::collections::BTreeMap;
+
+use emu_base::finding::{Code, Finding};
+use emu_base::{Error, ErrorKind, units};
+
+use super::arguments::{Assignment, same_value};
+use super::names::FvpModel;
+use super::parameters::{Effect, PARAMETERS, Parameter};
+use super::settings::Settings;
+
+/// What may stand before a parameter's own name, outermost first.
+const PREFIXES: &[&str] = &["cpu_core.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
+/// The older plug-in's name for `GDBServer`.
+const OLD_GDB_PREFIX: &str = "remote_connection.gdbremoteconnection.";
+const UARTS: usize = 6;
+const MAX_WARNINGS: usize = 20;
+
+/// The index of the parameter that `name` means, and the number that stands for its `#`.
+fn find(name: &str) -> Option<(usize, usize)> {
+    let name = name.to_ascii_lowercase().replace(OLD_GDB_PREFIX, "gdbserver.");
+    let own = PREFIXES.iter().fold(name.as_str(), |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest));
+    let mut all = PARAMETERS.iter().enumerate();
+    all.find_map(|(index, parameter)| {
+        Some((index, parameter.instances().position(|instance| instance.eq_ignore_ascii_case(own))?))
+    })
+}
+
+impl Parameter {
+    fn instances(&self) -> impl Iterator<Item = String> {
+        let count = if self.name.contains('#') { UARTS } else { 1 };
+        (0..count).map(|number| self.name.replace('#', &number.to_string()))
+    }
+
+    /// Its names as `model`'s FVP spells them.
+    fn full_names(&self, model: FvpModel) -> impl Iterator<Item = String> {
+        let on_mps4 = matches!(model.platform, "corstone315" | "corstone320");
+        let prefix = match (self.name.split('.').next().unwrap_or_default(), on_mps4) {
+            ("core_clk" | "NSC_CFG_0" | "NSC_CFG_1" | "vis_hdlcd" | "GDBServer", _) | ("cpu0" | "ethosu", false) => "",
+            ("cpu0" | "ethosu" | "iotss3_systemcontrol" | "NUMVMBANK" | "VM_BANK_SIZE", true) => {
+                "mps4_board.subsystem."
+            }
+            ("iotss3_systemcontrol" | "NUMVMBANK" | "VM_BANK_SIZE", false) => "mps3_board.sse300.",
+            (_, true) => "mps4_board.",
+            (_, false) => "mps3_board.",
+        };
+        self.instances().map(move |name| format!("{prefix}{name}"))
+    }
+}
+
+/// The settings, and a warning for each unknown name.
+pub fn configure(model: FvpModel, assignments: &[Assignment]) -> Result<(Settings, Vec<Finding>), Error> {
+    let mut known = BTreeMap::new();
+    let mut unknown = Vec::new();
+    for assignment in assignments {
+        match find(&assignment.name) {
+            Some(key) => drop(known.insert(key, assignment)),
+            None if assignment.is_listed_default => {}
+            None => unknown.push(assignment),
+        }
+    }
+    let mut settings = Settings::new(model)?;
+    // A line that repeats the FVP's default asks for nothing, and some of those defaults suit no real firmware.
+    for (&(index, number), assignment) in known.iter().filter(|(_, assignment)| !assignment.is_listed_default) {
+        let (Parameter { effect, default, description, .. }, value) = (&PARAMETERS[index], &assignment.value);
+        let result = match effect {
+            Effect::Works(set) => set(&mut settings, number, value),
+            Effect::OnlyDefault if !same_value(value, default) => {
+                Err(format!("only {default} is supported: {description}"))
+            }
+            _ => Ok(()),
+        };
+        let Assignment { origin, name, .. } = assignment;
+        result.map_err(|problem| {
+            Error::new(ErrorKind::Usage, format!("{origin}: cannot set {name} to `{value}`: {problem}"))
+        })?;
+    }
+    Ok((settings, warnings(model, &unknown)))
+}
+
+fn warnings(model: FvpModel, unknown: &[&Assignment]) -> Vec<Finding> {
+    let names: Vec<_> = PARAMETERS.iter().flat_map(|parameter| parameter.full_names(model)).collect();
+    let warn = |message: String| Finding::warning(Code::UnknownParameter, message);
+    let about = |Assignment { origin, name, .. }: &&Assignment| {
+        let near = units::did_you_mean(name, names.iter().map(String::as_str));
+        warn(format!("{origin}: `{name}` is not known, and is ignored"))
+            .help(near + "--list-params shows what is known")
+    };
+    let rest =
+        unknown.len().checked_sub(MAX_WARNINGS + 1).map(|more| warn(format!("{} more are ignored too", more + 1)));
+    unknown.iter().take(MAX_WARNINGS).map(about).chain(rest).collect()
+}
+
+/// In the FVP's layout, which `-f` reads back.
+pub fn listing(model: FvpModel) -> String {
+    let mut text =
+        "# Parameters:\n# instance.parameter=value       #(type, mode) default = 'def value' : description\n"
+            .to_owned();
+    for parameter @ Parameter { default, description, .. } in PARAMETERS {
+        let kind = if units::parse_number(default).is_ok() { "int   " } else { "string" };
+        for name in parameter.full_names(model) {
+            let assignment = format!("{name}={default}");
+            text += &format!("{assignment:<60} # ({kind}, init-time) default = '{default}' : {description}\n");
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_listed_name_finds_its_own_parameter() {
+        for name in ["FVP_Corstone_SSE-300", "VHT_Corstone_SSE-320"] {
+            let model = FvpModel::named(name).unwrap();
+            for (index, parameter) in PARAMETERS.iter().enumerate() {
+                for (number, name) in parameter.full_names(model).enumerate() {
+                    assert_eq!(find(&name), Some((index, number)), "{name}");
+                }
+            }
+        }
+        assert_eq!(find("mps3_board.uart6.out_file"), None);
+    }
+}

@@ -1,0 +1,218 @@
+//! `emu fvp`: takes the command line of one of Arm's Corstone FVPs, and answers as scripts expect.
+//!
+//! Scripts fail a run on any line that starts with `E` or `F`, and some ignore the exit status. So no line
+//! of ours starts that way on a good run, and a bad run always prints one that does.
+
+mod arguments;
+mod configure;
+pub mod dry_run;
+mod names;
+mod parameters;
+mod settings;
+mod statistics;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use arguments::{Arguments, FvpCommandLine};
+use emu_base::finding::{Finding, Severity};
+use emu_base::{Error, ErrorKind, files, status};
+use emu_machine::machine::{ExitRoute, Stop};
+use emu_session::outputs::Outputs;
+use emu_session::{Session, Verdict};
+use names::FvpModel;
+pub use names::of_program;
+use settings::Settings;
+
+use super::failure::reported_to;
+use super::{Outcome, supervise, terminal};
+
+/// The release whose recorded behaviour is followed. Zephyr compares the first number that `--version` prints.
+const FVP_RELEASE: &str = "11.32.23";
+const EMU_VERSION: &str = env!("CARGO_PKG_VERSION");
+const STOPPING: &str = "Info: Simulation is stopping. Reason:";
+
+const EXAMPLES: &str = "\
+Examples:
+  emu fvp FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- -C cpu0.semihosting-enable=1
+  emu fvp FVP_Corstone_SSE-320 --help
+  emu fvp --install ~/.local/bin";
+
+/// Run as one of Arm's FVPs, with its own command line
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Fvp {
+    /// Put links to emu with all the FVPs' names in this directory
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "words")]
+    install: Option<PathBuf>,
+    /// The FVP's executable name, then its arguments
+    #[arg(value_name = "NAME ARGUMENTS", trailing_var_arg = true, required_unless_present = "install")]
+    words: Vec<OsString>,
+}
+
+impl Fvp {
+    pub fn execute(mut self) -> Outcome {
+        match self.install {
+            Some(directory) => terminal::print(names::install(&directory)?).map(|()| 0),
+            None => execute_as(&self.words.remove(0).to_string_lossy(), self.words),
+        }
+    }
+}
+
+/// Behaves as the executable called `name`.
+pub fn execute_as(name: &str, words: Vec<OsString>) -> Outcome {
+    try_as(name, words)
+        .inspect_err(|error| drop(announce_failure(error.finding().message.lines().next().unwrap_or_default())))
+}
+
+/// On standard output, since some scripts read only that.
+fn announce_failure(summary: &str) -> Result<(), Error> {
+    terminal::print(format_args!("E: emu: {summary}\n"))
+}
+
+fn try_as(name: &str, words: Vec<OsString>) -> Outcome {
+    let model = FvpModel::named(name)?;
+    let command_line = match FvpCommandLine::parse(name, words) {
+        Ok(command_line) => command_line,
+        Err(help) if !help.use_stderr() => return terminal::print(help).map(|()| 0),
+        Err(error) => {
+            return Err(Error::new(ErrorKind::Usage, error.to_string().trim_start_matches("error: ").trim_end()));
+        }
+    };
+    let arguments = &command_line.arguments;
+    if arguments.version {
+        terminal::print(format!("Fast Models [{FVP_RELEASE}] compatible: this is emu {EMU_VERSION}, not Arm's FVP\n"))?;
+    } else if arguments.list_params {
+        match &arguments.output {
+            Some(path) => files::write(path, configure::listing(model).as_bytes())?,
+            None => terminal::print(configure::listing(model))?,
+        }
+    } else {
+        let report = arguments.report.as_deref();
+        let files = command_line.named_files();
+        files.check()?;
+        let configured = command_line.assignments().and_then(|all| configure::configure(model, &all));
+        let (settings, warnings) = reported_to(report, configured)?;
+        settings.name_files(files).check()?;
+        return reported_to(report, Run::prepare(&command_line, settings, warnings))?.execute();
+    }
+    Ok(0)
+}
+
+struct Run<'a> {
+    arguments: &'a Arguments,
+    settings: Settings,
+    session: Session,
+    outputs: Outputs,
+}
+
+impl<'a> Run<'a> {
+    fn prepare(command_line: &'a FvpCommandLine, settings: Settings, warnings: Vec<Finding>) -> Result<Self, Error> {
+        let arguments = &command_line.arguments;
+        if let Some(plugin) = arguments.plugin.iter().find(|plugin| !is_gdb_plugin(plugin)) {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format!("cannot load {}: only the GDB plug-in has a stand-in", plugin.display()),
+            ));
+        }
+        let config = settings.config(command_line);
+        if config.images.is_empty() {
+            return Err(Error::usage("there is no firmware to run", "name an image with -a FILE"));
+        }
+        let mut session = Session::new(&config)?;
+        session.machine.bus.signals.findings.extend(warnings);
+        let outputs = Outputs::new(arguments.outputs().config(), &session)?;
+        Ok(Self { arguments, settings, session, outputs })
+    }
+
+    fn execute(mut self) -> Outcome {
+        if !self.arguments.quiet
+            && let Some(npu) = self.session.setup.npu
+        {
+            terminal::print(format_args!(
+                "\n    emu {EMU_VERSION}: {} with {npu}\n\n",
+                self.session.setup.platform.name
+            ))?;
+        }
+        let started = Instant::now();
+        let found_before = self.session.findings().all().len();
+        let limits = self.session.limits(supervise::ctrl_c());
+        if !self.arguments.plugin.is_empty() {
+            supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut [])?;
+        }
+        let judge = Judge::new(self.arguments, &self.settings, found_before);
+        let mut verdict =
+            supervise::run_and_judge(&mut self.session, &limits, &mut [], |verdict| judge.revise(verdict));
+        self.outputs.write(&self.session, &mut verdict, None);
+        terminal::say_findings(verdict.take_new_findings());
+        if !self.session.machine.bus.host.console.closed {
+            self.print_ending(&verdict, started)?;
+        }
+        Ok(verdict.status)
+    }
+
+    fn print_ending(&self, verdict: &Verdict, started: Instant) -> Result<(), Error> {
+        let is_stuck = matches!(verdict.stop, Stop::Asleep | Stop::Spinning);
+        let mut text = if self.session.machine.bus.host.console.is_mid_line() { "\n" } else { "" }.to_owned();
+        if verdict.stop == Stop::Timeout || is_stuck && verdict.status != 0 && self.arguments.timelimit.is_some() {
+            text += &format!("\n{STOPPING} CPU time has been exceeded.\n");
+        } else if verdict.stop == Stop::CycleLimit || is_stuck && self.arguments.simlimit.is_some() {
+            text += &format!("\n{STOPPING} Simulated time has been exceeded.\n");
+        }
+        if !self.arguments.quiet {
+            text += "\nInfo: /OSCI/SystemC: Simulation stopped by user.\n";
+        }
+        if self.arguments.stat {
+            text += &statistics::statistics(&self.session.setup.platform.name, self.session.clock(), started.elapsed());
+        }
+        terminal::print(text)?;
+        match verdict.findings.iter().rfind(|finding| finding.severity == Severity::Error) {
+            Some(error) if verdict.status != 0 => announce_failure(&error.message),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_gdb_plugin(path: &Path) -> bool {
+    path.file_stem().is_some_and(|name| name == "GDBServer" || name == "GDBRemoteConnection")
+}
+
+/// Turns `emu run`'s verdict into the one that an FVP's caller expects.
+struct Judge {
+    /// The script means the run to go on after the firmware has done its work.
+    idling_is_normal: bool,
+    /// How many findings are about the files and not about the run.
+    found_before: usize,
+}
+
+impl Judge {
+    fn new(arguments: &Arguments, settings: &Settings, found_before: usize) -> Self {
+        let ends_by_simulated_time = arguments.simlimit.is_some() || arguments.cyclelimit.is_some();
+        let never_ends = !settings.lets_firmware_exit() && arguments.timelimit.is_none();
+        Self { idling_is_normal: ends_by_simulated_time || never_ends, found_before }
+    }
+
+    fn revise(&self, verdict: &mut Verdict) {
+        let is_normal_end = match verdict.stop {
+            Stop::Exit { via, .. } => via == ExitRoute::Uart || verdict.status == 0,
+            Stop::CycleLimit => true,
+            Stop::Asleep | Stop::Spinning => self.idling_is_normal && verdict.status == status::STUCK_OR_LIMIT,
+            _ => false,
+        };
+        if !is_normal_end {
+            return;
+        }
+        if !matches!(verdict.stop, Stop::Exit { .. })
+            && let Some(reason) = verdict.findings.last_mut()
+        {
+            reason.severity = Severity::Warning;
+        }
+        let found_errors = verdict
+            .findings
+            .iter()
+            .skip(self.found_before)
+            .any(|f| f.severity == Severity::Error && !emu_session::diagnose::is_about_the_image(f));
+        verdict.status = if found_errors { status::FAULT } else { 0 };
+    }
+}

@@ -1,0 +1,62 @@
+//! Refuses a command line on which one file would replace another. It comes before anything is written, a report included.
+
+use std::path::{Path, PathBuf};
+
+use emu_base::{Error, files};
+
+/// What a command does with a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    /// Given to the guest, whose memory may then be dumped over it, as flash keeps its contents.
+    Given,
+    Dumped,
+    /// Several UARTs may share one.
+    Logged,
+    Written,
+}
+
+impl Use {
+    fn is_input(self) -> bool {
+        matches!(self, Self::Read | Self::Given)
+    }
+
+    fn may_replace(self, other: Self) -> bool {
+        matches!((self, other), (Self::Dumped, Self::Given) | (Self::Logged, Self::Logged))
+    }
+}
+
+#[derive(Default)]
+#[must_use]
+pub struct NamedFiles(Vec<Named>);
+
+struct Named {
+    given: PathBuf,
+    real: PathBuf,
+    usage: Use,
+}
+
+impl NamedFiles {
+    pub fn with(mut self, usage: Use, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        for given in paths.into_iter().map(|path| path.as_ref().to_owned()) {
+            // An input that is missing is reported when it is opened.
+            let real = files::replaced_by(&given).filter(|real| real.exists() || !usage.is_input());
+            self.0.extend(real.map(|real| Named { given, real, usage }));
+        }
+        self
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        let mut pairs = self.0.iter().filter(|output| !output.usage.is_input()).flat_map(|output| {
+            self.0.iter().filter(move |other| !std::ptr::eq(output, *other)).map(move |other| (output, other))
+        });
+        match pairs.find(|(output, other)| output.real == other.real && !output.usage.may_replace(other.usage)) {
+            Some((output, other)) => {
+                let role = if other.usage.is_input() { "is an input" } else { "is named for two outputs" };
+                let problem = format!("{} {role}, and would be overwritten", output.given.display());
+                Err(Error::usage(problem, "name another file for the output"))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `emu npu`: a compiled model on the NPU alone, with no firmware.
+
+mod disasm;
+mod info;
+mod run;
+
+use std::path::{Path, PathBuf};
+
+use emu_base::Error;
+use emu_base::files::InputFile;
+use emu_models::model::Model;
+use emu_models::operations::first_difference;
+pub use run::memory_profile;
+
+use super::{Outcome, terminal};
+
+/// Run and inspect a compiled model on the NPU, with no firmware
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  emu npu run model_vela.tflite --input input.npy --output output.npy")]
+pub struct Npu {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Run(run::Run),
+    Info(info::Info),
+    Disasm(disasm::Disasm),
+    /// Find the first operation at which two dumps from --dump-ops differ
+    #[command(
+        after_help = "Exit status:\n  0 if they are equal, 1 if they differ, 2 if one cannot be read\n\nExample:\n  emu npu diff good-ops bad-ops"
+    )]
+    Diff {
+        /// A directory that --dump-ops wrote
+        first: PathBuf,
+        /// Another such directory
+        second: PathBuf,
+    },
+}
+
+impl Npu {
+    pub fn execute(self) -> Outcome {
+        match self.command {
+            Command::Run(run) => run.execute(),
+            Command::Info(info) => info.execute(),
+            Command::Disasm(disasm) => disasm.execute(),
+            Command::Diff { first, second } => match first_difference([&first, &second])? {
+                Ok(count) => terminal::print(format_args!("all {count} operations are equal\n")).map(|()| 0),
+                Err(difference) => terminal::print(difference).map(|()| 1),
+            },
+        }
+    }
+}
+
+fn load(path: &Path) -> Result<Model, Error> {
+    Model::open_compiled(&InputFile::at(path))
+}

@@ -1,0 +1,214 @@
+//! The options that every subcommand which runs firmware shares, and the configuration that they describe.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use emu_base::files::InputFile;
+use emu_base::finding::{Code, parse_code};
+use emu_base::{Error, ErrorKind, units};
+use emu_machine::devices::ShutdownRules;
+use emu_machine::host;
+use emu_machine::machine::Engine;
+use emu_session::config::{
+    CommandLine, Config, Data, LimitsConfig, SemihostingConfig, SocketConfig, UartConfig, UartInput,
+};
+use emu_session::diagnose::Scrutiny;
+use emu_session::outputs::FileAt;
+use npu_model::Variant;
+
+use super::named_files::{NamedFiles, Use};
+use super::{environment, terminal};
+
+#[derive(Clone, clap::Args)]
+pub struct MachineOptions {
+    /// A built-in platform (see `emu platforms`) or a YAML file [default: the one that the image fits]
+    #[arg(long, value_name = "NAME|FILE")]
+    pub platform: Option<PathBuf>,
+    /// The NPU, such as ethos-u85-256 [default: the one that the model is compiled for]
+    #[arg(long)]
+    pub npu: Option<Variant>,
+    /// How code is run; results and counts are the same
+    #[arg(long, value_enum, default_value_t)]
+    engine: EngineName,
+    /// Copy a file to an address, a symbol or a section before the run
+    #[arg(long, value_name = "FILE@WHERE", value_parser = parse_file_at)]
+    pub data: Vec<FileAt>,
+    /// Load a further ELF or Intel HEX image, such as a non-secure one
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
+    /// Reset from the vector table at this address, symbol or section [default: the platform's]
+    #[arg(long, value_name = "WHERE")]
+    pub vector_table: Option<String>,
+    /// Stop after this many instructions
+    #[arg(long, value_name = "N", value_parser = units::parse_number)]
+    max_instructions: Option<u64>,
+    /// Stop after this much real time
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    pub timeout: Option<Duration>,
+    /// Connect a UART to a file or to tcp:[HOST:]PORT, instead of the console
+    #[arg(long, value_name = "NAME=TARGET")]
+    pub uart: Vec<String>,
+    /// End the run when a UART sends this text
+    #[arg(long, value_name = "TEXT", default_value = host::USUAL_SHUTDOWN_TAG)]
+    exit_on: Vec<String>,
+    /// Treat the byte 0x04 on a UART as data, not as the end of the run
+    #[arg(long)]
+    no_exit_on_eot: bool,
+    /// Let semihosting use this directory as well as the working directory
+    #[arg(long, value_name = "DIRECTORY")]
+    allow_dir: Vec<PathBuf>,
+    /// Serve no semihosting calls, as on a board with no debugger
+    #[arg(long)]
+    no_semihosting: bool,
+    /// Check every access for stack, initialisation, NPU and cache mistakes, and stop at the first
+    #[arg(long)]
+    pub sanitize: bool,
+    #[command(flatten)]
+    pub silence: SilenceOptions,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct SilenceOptions {
+    /// Silence the findings with this code, such as dead-stack; EMU_ALLOW can list more
+    #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = parse_code)]
+    allow: Vec<Code>,
+}
+
+impl SilenceOptions {
+    pub fn allowed(&self) -> Vec<Code> {
+        [self.allow.clone(), environment::allowed_findings()].concat()
+    }
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum EngineName {
+    /// The fastest mix for the firmware at hand
+    #[default]
+    Auto,
+    /// The interpreter alone
+    Interp,
+    /// The interpreter, with hot code compiled by Cranelift
+    Jit,
+    /// Unicorn for the code that it gets right, the interpreter for the rest
+    Unicorn,
+    // These are for tests, and so only in debug builds.
+    #[cfg(debug_assertions)]
+    #[value(hide = true)]
+    JitEager,
+    #[cfg(debug_assertions)]
+    #[value(hide = true)]
+    JitEarly,
+}
+
+impl From<EngineName> for Engine {
+    fn from(name: EngineName) -> Self {
+        match name {
+            EngineName::Auto => Self::Auto,
+            EngineName::Interp => Self::Interp,
+            EngineName::Jit => Self::Jit,
+            EngineName::Unicorn => Self::Unicorn,
+            #[cfg(debug_assertions)]
+            EngineName::JitEager => Self::JitEager,
+            #[cfg(debug_assertions)]
+            EngineName::JitEarly => Self::JitEarly,
+        }
+    }
+}
+
+/// `FILE@WHERE`. The file's name may hold an `@` too.
+pub fn parse_file_at(text: &str) -> Result<FileAt, String> {
+    match text.rsplit_once('@') {
+        Some((path, place)) if !path.is_empty() && !place.is_empty() => {
+            Ok(FileAt { path: path.into(), place: place.to_owned() })
+        }
+        _ => Err("expected a file, `@` and a place, such as model.tflite@0x90000000".to_owned()),
+    }
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| format!("`{text}` is not a number of seconds, such as 10 or 0.5"))
+}
+
+pub fn data_files(options: &[FileAt]) -> Vec<Data> {
+    options.iter().map(|FileAt { path, place }| Data { file: InputFile::at(path), place: place.clone() }).collect()
+}
+
+impl MachineOptions {
+    /// The files that a run reads, apart from its firmware, and the UARTs' logs.
+    pub fn named_files(&self, guest_arguments: &[String]) -> NamedFiles {
+        let targets = self.uart.iter().filter_map(|option| Some(option.split_once('=')?.1));
+        NamedFiles::default()
+            .with(Use::Read, self.image.iter().chain(&self.platform))
+            .with(Use::Given, self.data.iter().map(|data| &data.path))
+            .with(Use::Given, guest_arguments.iter().map(|argument| host::path_in(argument)))
+            .with(Use::Logged, targets.filter(|target| !target.starts_with("tcp:")))
+    }
+
+    /// The console is this process's standard input and output.
+    pub fn config(&self, firmware: Option<&Path>, guest_arguments: &[String]) -> Result<Config, Error> {
+        let images = firmware.into_iter().chain(self.image.iter().map(PathBuf::as_path));
+        let semihosting = SemihostingConfig {
+            directory: Some(PathBuf::new()),
+            other_directories: [environment::allowed_directories(), self.allow_dir.clone()].concat(),
+            command_line: CommandLine::Arguments(guest_arguments.to_vec()),
+            ..SemihostingConfig::default()
+        };
+        let mut config = Config {
+            images: images.map(InputFile::at).collect(),
+            platform: self.platform.clone().into(),
+            npu: self.npu.into(),
+            vector_table: self.vector_table.clone(),
+            data: data_files(&self.data),
+            engine: self.engine.into(),
+            scrutiny: if self.sanitize { Scrutiny::Sanitize } else { Scrutiny::Plain },
+            allowed: self.silence.allowed(),
+            limits: LimitsConfig {
+                instructions: self.max_instructions,
+                timeout: self.timeout,
+                ..LimitsConfig::default()
+            },
+            uses_standard_streams: true,
+            semihosting: if self.no_semihosting { None } else { Some(semihosting) },
+            shutdown: ShutdownRules { on_eot: !self.no_exit_on_eot, tags: self.exit_on.clone() },
+            ..Config::default()
+        };
+        for option in &self.uart {
+            redirect_uart(option, &mut config)?;
+        }
+        Ok(config)
+    }
+}
+
+/// Follows one `--uart NAME=TARGET`.
+fn redirect_uart(option: &str, config: &mut Config) -> Result<(), Error> {
+    let Some((name, target)) = option.split_once('=').filter(|(_, target)| !target.is_empty()) else {
+        let help = "write NAME=FILE or NAME=tcp:PORT, where NAME is a UART such as uart0";
+        return Err(Error::usage(format!("cannot use --uart {option}"), help));
+    };
+    let uart = config.uarts.entry(name.to_owned()).or_insert_with(|| UartConfig {
+        input: UartInput::ConsoleIfFirst,
+        shutdown: config.shutdown.clone(),
+        ..UartConfig::default()
+    });
+    let Some(address) = target.strip_prefix("tcp:") else {
+        uart.log = Some(target.into());
+        return Ok(());
+    };
+    let name = name.to_owned();
+    uart.input = UartInput::Socket(SocketConfig {
+        address: parse_listen_address(address).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
+        ports_to_try: 1,
+        opens_at_once: true,
+        announce: Arc::new(move |address| terminal::say(format_args!("{name} is listening on {address}"))),
+    });
+    Ok(())
+}
+
+/// `PORT` on loopback, or `ADDRESS:PORT`.
+pub fn parse_listen_address(text: &str) -> Result<SocketAddr, String> {
+    let on_loopback = text.trim_start_matches("localhost:").parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback.or_else(|_| text.parse()).map_err(|_| format!("`{text}` is not a port, or an IP address and a port"))
+}

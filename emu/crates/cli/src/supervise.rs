@@ -1,0 +1,129 @@
+//! What the user sees during a run: findings as they come, and progress on a terminal. Ctrl-C ends it.
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use emu_base::finding::Finding;
+use emu_base::{Error, status};
+use emu_machine::Clock;
+use emu_machine::bus::Bus;
+use emu_machine::machine::{Core, Limits, Observer, Observers};
+use emu_session::{Session, Verdict};
+use indicatif::{HumanCount, ProgressBar};
+
+use super::terminal;
+
+/// Progress shows once the firmware has been silent for this long.
+const SILENCE: Duration = Duration::from_secs(1);
+
+/// A flag that Ctrl-C sets. A second Ctrl-C ends the process at once.
+pub fn ctrl_c() -> Arc<AtomicBool> {
+    static PRESSED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+        let on_press = || {
+            if PRESSED.swap(true, Ordering::Relaxed) {
+                std::process::exit(status::INTERRUPTED.into());
+            }
+        };
+        // Without the handler Ctrl-C still ends the process, only less tidily.
+        ctrlc::set_handler(on_press).ok();
+        Arc::default()
+    });
+    PRESSED.clone()
+}
+
+/// Lets GDB drive the session until it leaves. [`run`] then takes it to its end.
+pub fn debug(session: &mut Session, address: SocketAddr, limits: &Limits, observers: Observers) -> Result<(), Error> {
+    let messages = emu_gdb::Messages {
+        announce: &|address| terminal::say(format_args!("waiting for GDB on {address}")),
+        show: &|finding| terminal::say(finding),
+    };
+    emu_gdb::debug(session, address, limits, observers, messages)
+}
+
+/// Runs a session to its end, and shows all its findings.
+pub fn run(session: &mut Session, limits: &Limits, observers: Observers) -> Verdict {
+    run_and_judge(session, limits, observers, |_| {})
+}
+
+/// The same, but `judge` may change the verdict before it is shown.
+pub fn run_and_judge(
+    session: &mut Session,
+    limits: &Limits,
+    observers: Observers,
+    judge: impl FnOnce(&mut Verdict),
+) -> Verdict {
+    terminal::say_findings(&session.take_new_findings());
+    let mut live = LiveOutput::new();
+    let mut all: Vec<&mut dyn Observer> = observers.iter_mut().map(|observer| &mut **observer as _).collect();
+    all.push(&mut live);
+    let stop = session.run(limits, &mut all);
+    let mut verdict = session.verdict(stop);
+    judge(&mut verdict);
+    live.bar.finish_and_clear();
+    let console = &session.machine.bus.host.console;
+    let findings = verdict.take_new_findings();
+    if !console.closed {
+        live.show(findings, console.is_mid_line());
+    }
+    let clock = session.clock();
+    tracing::info!(
+        "stopped with {:?} after {} instructions and {} cycles",
+        verdict.stop,
+        clock.instructions,
+        clock.cycles()
+    );
+    verdict
+}
+
+struct LiveOutput {
+    on_terminal: bool,
+    bar: ProgressBar,
+    silent_since: Instant,
+}
+
+impl LiveOutput {
+    fn new() -> Self {
+        let on_terminal = io::stderr().is_terminal();
+        Self { on_terminal, bar: ProgressBar::hidden(), silent_since: Instant::now() }
+    }
+
+    fn show(&self, findings: &[Finding], console_is_mid_line: bool) {
+        for (index, finding) in findings.iter().enumerate() {
+            // The two streams often share a terminal or a log, where a message must start its own line.
+            let break_line = if console_is_mid_line && index == 0 { "\n" } else { "" };
+            self.bar.suspend(|| terminal::say(format_args!("{break_line}{finding}")));
+        }
+    }
+
+    fn show_progress(&mut self, clock: &Clock, bus: &mut Bus) {
+        if bus.host.console.before_next_write.is_none() {
+            let bar = ProgressBar::new_spinner();
+            self.bar = bar.clone();
+            self.silent_since = Instant::now();
+            let clear = move || {
+                if !bar.message().is_empty() {
+                    bar.finish_and_clear();
+                }
+            };
+            bus.host.console.before_next_write = Some(Box::new(clear));
+        } else if self.silent_since.elapsed() > SILENCE && !bus.host.console.is_mid_line() && !bus.host.awaits_input() {
+            let seconds = clock.seconds();
+            self.bar.set_message(format!("{} instructions, {seconds:.1} s simulated", HumanCount(clock.instructions)));
+            self.bar.tick();
+        }
+    }
+}
+
+impl Observer for LiveOutput {
+    fn tick(&mut self, core: &Core, bus: &mut Bus) {
+        if !bus.host.console.is_mid_line() {
+            self.show(bus.signals.findings.take_new(), false);
+        }
+        if self.on_terminal {
+            self.show_progress(core.clock(), bus);
+        }
+    }
+}

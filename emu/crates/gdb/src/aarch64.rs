@@ -1,0 +1,173 @@
+//! An AArch64 session as GDB sees it. It cannot run backwards.
+
+use emu_base::finding::Finding;
+use emu_machine::aarch64::{AArch64, DebugEvent, Exception, Watchpoint};
+use emu_machine::bus::Bus;
+use emu_machine::machine::{Core, Limits, Observer, Stop};
+use emu_session::Session;
+
+use super::{Debuggee, Halt, Motion, Points, Signal, WatchKind, can_be_examined};
+
+const HELP: &str = "\
+monitor time    instructions and simulated time so far
+monitor why     explain the last stop";
+
+/// Pauses the run when GDB sends something.
+struct Listener<'a>(&'a mut dyn FnMut() -> bool);
+
+impl Observer for Listener<'_> {
+    fn tick(&mut self, _: &Core, bus: &mut Bus) {
+        if (self.0)() {
+            bus.signals.request_stop(Stop::Paused);
+        }
+    }
+}
+
+struct AArch64Debuggee<'a> {
+    session: &'a mut Session,
+    limits: &'a Limits,
+    show: &'a dyn Fn(&Finding),
+    /// Why the run cannot go on from here.
+    ending: Option<Stop>,
+    explanation: Vec<Finding>,
+}
+
+/// Lets `serve` debug a session that has an AArch64 core, and leaves that ready to run on alone or to end.
+pub(super) fn debug<E>(
+    session: &mut Session,
+    limits: &Limits,
+    show: &dyn Fn(&Finding),
+    serve: impl FnOnce(&mut dyn Debuggee) -> Result<Option<Stop>, E>,
+) -> Result<(), E> {
+    let mut debuggee = AArch64Debuggee { session, limits, show, ending: None, explanation: Vec::new() };
+    let stop = serve(&mut debuggee)?;
+    let ending = debuggee.ending.take().or(stop);
+    debuggee.core_mut().detach_debugger();
+    let machine = &mut debuggee.session.machine;
+    machine.set_breakpoints(Default::default());
+    if let Some(stop) = ending {
+        machine.bus.signals.request_stop(stop);
+    }
+    Ok(())
+}
+
+impl AArch64Debuggee<'_> {
+    fn core(&self) -> &AArch64 {
+        self.session.machine.core.aarch64().expect("the caller has seen the core")
+    }
+
+    fn core_mut(&mut self) -> &mut AArch64 {
+        self.session.machine.core.aarch64_mut().expect("the caller has seen the core")
+    }
+
+    /// Shows the findings that are new, then the reason for this halt.
+    fn explain(&mut self, reason: Option<Finding>) {
+        self.explanation = self.session.take_new_findings().into_iter().chain(reason).collect();
+        self.explanation.iter().for_each(self.show);
+    }
+
+    fn halt_at_end(&mut self, stop: Stop) -> Halt {
+        self.ending = Some(stop.clone());
+        if !can_be_examined(&stop) {
+            return Halt::Exited(self.session.verdict(stop).status);
+        }
+        let reason = self.session.explain(&stop);
+        self.explain(reason);
+        Halt::Signal(Signal::SIGABRT)
+    }
+}
+
+fn signal_for(exception: Exception) -> Signal {
+    match exception {
+        Exception::Abort { .. } => Signal::SIGSEGV,
+        Exception::MisalignedPc => Signal::SIGBUS,
+        Exception::Breakpoint(_) => Signal::SIGTRAP,
+        _ => Signal::SIGILL,
+    }
+}
+
+impl Debuggee for AArch64Debuggee<'_> {
+    fn description(&self) -> String {
+        let register = |name: &str, bits, kind| format!(r#"<reg name="{name}" bitsize="{bits}" type="{kind}"/>"#);
+        let general: String = (0..31).map(|number| register(&format!("x{number}"), 64, "int")).collect();
+        let special = register("sp", 64, "data_ptr") + &register("pc", 64, "code_ptr") + &register("cpsr", 32, "int");
+        let vectors: String = (0..32).map(|number| register(&format!("v{number}"), 128, "lanes")).collect();
+        let control = register("fpsr", 32, "int") + &register("fpcr", 32, "int");
+        let views =
+            [("b", "int8", 16), ("h", "int16", 8), ("s", "int32", 4), ("d", "int64", 2), ("f", "ieee_single", 4)];
+        let types =
+            views.map(|(name, kind, count)| format!(r#"<vector id="{name}" type="{kind}" count="{count}"/>"#)).concat();
+        let fields = views.map(|(name, ..)| format!(r#"<field name="{name}" type="{name}"/>"#)).concat();
+        format!(
+            r#"<?xml version="1.0"?><target version="1.0"><architecture>aarch64</architecture><osabi>none</osabi>
+            <feature name="org.gnu.gdb.aarch64.core">{general}{special}</feature>
+            <feature name="org.gnu.gdb.aarch64.fpu">{types}<union id="lanes">{fields}</union>{vectors}{control}</feature>
+            </target>"#
+        )
+    }
+
+    fn registers(&self) -> Vec<u8> {
+        self.core().register_bytes()
+    }
+
+    fn set_registers(&mut self, bytes: &[u8]) {
+        self.ending = None;
+        self.core_mut().set_register_bytes(bytes);
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> usize {
+        self.session.peek(address, bytes)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
+        self.ending = None;
+        self.session.poke(address, bytes)
+    }
+
+    fn can_reverse(&self) -> bool {
+        false
+    }
+
+    fn resume(&mut self, motion: Motion, points: &Points, is_called: &mut dyn FnMut() -> bool) -> Halt {
+        // GDB passes the signal of a halt that nothing can mend, and so ends the run.
+        if let Some(stop) = self.ending.clone() {
+            return Halt::Exited(self.session.verdict(stop).status);
+        }
+        let breakpoints = points.breakpoints.iter().filter_map(|&address| address.try_into().ok());
+        self.session.machine.set_breakpoints(breakpoints.collect());
+        let watchpoints = points.watchpoints.iter().map(|(range, kind)| Watchpoint {
+            range: range.clone(),
+            on_read: *kind != WatchKind::Write,
+            on_write: *kind != WatchKind::Read,
+        });
+        self.core_mut().attach_debugger(watchpoints.collect());
+        let goal = motion.single_step.then_some(self.session.clock().instructions + 1);
+        let limits =
+            Limits { instructions: goal.into_iter().chain(self.limits.instructions).min(), ..self.limits.clone() };
+        let stop = self.session.run(&limits, &mut [&mut Listener(is_called)]);
+        let is_at_breakpoint = points.breakpoints.contains(&self.session.machine.core.pc());
+        match (stop, self.core_mut().take_debug_event()) {
+            (Stop::Paused, Some(DebugEvent::Watchpoint { index, address })) => {
+                Halt::Watchpoint(points.watchpoints[index].1, address)
+            }
+            (Stop::Paused, Some(DebugEvent::Fault(exception))) => {
+                self.explain(self.session.explain_coming_fault(exception));
+                Halt::Signal(signal_for(exception))
+            }
+            (Stop::Breakpoint | Stop::Paused, _) if is_at_breakpoint => Halt::Breakpoint,
+            (Stop::Paused, _) => Halt::Called,
+            (Stop::InstructionLimit, _) if limits.instructions != self.limits.instructions => Halt::Stepped,
+            (stop, _) => self.halt_at_end(stop),
+        }
+    }
+
+    fn monitor(&mut self, command: &str) -> String {
+        let clock = self.session.clock();
+        match command.trim() {
+            "time" => format!("{} instructions, {} cycles", clock.instructions, clock.cycles()),
+            "why" if self.explanation.is_empty() => "Nothing has gone wrong.".to_owned(),
+            "why" => self.explanation.iter().map(|finding| format!("{finding}\n")).collect(),
+            _ => HELP.to_owned(),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A session under a debugger: what GDB may read and change.
+
+use std::ops::Range;
+
+use emu_base::finding::Finding;
+use emu_machine::cpu::Cpu;
+use emu_machine::machine::{Limits, Observer, Stop};
+use emu_session::Session;
+
+use super::history::History;
+use super::{Debuggee, Halt, Motion, Points, registers};
+
+pub struct CortexMDebuggee<'a, 'o> {
+    pub(super) session: &'a mut Session,
+    pub(super) limits: &'a Limits,
+    /// They see each moment only the first time.
+    pub(super) observers: &'a mut [&'o mut dyn Observer],
+    /// Shows a finding to the user.
+    pub(super) show: &'a dyn Fn(&Finding),
+    /// None from when the debugger changes something until the program moves again.
+    pub(super) history: Option<History>,
+    /// The moments from which the fault that was last reported is let through, and whether it is a BKPT.
+    pub(super) known_fault: Option<(Range<u64>, bool)>,
+    /// Why the run cannot go on from here.
+    pub(super) ending: Option<Stop>,
+    /// What `monitor why` says.
+    pub(super) explanation: Vec<Finding>,
+}
+
+impl<'a, 'o> CortexMDebuggee<'a, 'o> {
+    pub fn new(
+        session: &'a mut Session,
+        limits: &'a Limits,
+        observers: &'a mut [&'o mut dyn Observer],
+        show: &'a dyn Fn(&Finding),
+    ) -> Self {
+        Self {
+            session,
+            limits,
+            observers,
+            show,
+            history: None,
+            known_fault: None,
+            ending: None,
+            explanation: Vec::new(),
+        }
+    }
+
+    /// Leaves the session ready to run on alone, or to end at once if it has ended or `stop` says so.
+    pub fn release(mut self, stop: Option<Stop>) {
+        if stop.is_none()
+            && self.ending.is_none()
+            && let Some(history) = &self.history
+        {
+            self.replay_to(history.frontier);
+        }
+        self.session.machine.set_breakpoints(Default::default());
+        if let Some(stop) = self.ending.or(stop) {
+            self.session.machine.bus.signals.request_stop(stop);
+        }
+    }
+
+    pub(super) fn cpu(&self) -> &Cpu {
+        self.session.machine.core.cpu().expect("the caller has seen the core")
+    }
+
+    pub(super) fn cpu_mut(&mut self) -> &mut Cpu {
+        self.session.machine.core.cpu_mut().expect("the caller has seen the core")
+    }
+
+    /// The past no longer leads here.
+    pub(super) fn note_change(&mut self) {
+        self.session.machine.bus.host.journal.forget_future();
+        self.session.note_interference();
+        self.history = None;
+        self.known_fault = None;
+        self.ending = None;
+    }
+}
+
+impl Debuggee for CortexMDebuggee<'_, '_> {
+    fn description(&self) -> String {
+        registers::description()
+    }
+
+    fn registers(&self) -> Vec<u8> {
+        registers::read(self.cpu())
+    }
+
+    fn set_registers(&mut self, bytes: &[u8]) {
+        if bytes != self.registers() {
+            registers::write(self.cpu_mut(), bytes);
+            self.note_change();
+        }
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> usize {
+        self.session.peek(address, bytes)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
+        self.note_change();
+        self.session.poke(address, bytes)
+    }
+
+    fn can_reverse(&self) -> bool {
+        true
+    }
+
+    fn resume(&mut self, motion: Motion, points: &Points, is_called: &mut dyn FnMut() -> bool) -> Halt {
+        match motion.backwards {
+            true => self.go_back(motion.single_step, points, is_called),
+            false => self.go_on(motion.single_step, points, is_called),
+        }
+    }
+
+    fn monitor(&mut self, command: &str) -> String {
+        self.answer(command)
+    }
+}

@@ -1,0 +1,105 @@
+//! Writes what the engine has run to a [`Flow`], for the profiler.
+
+use super::decode::{field, lowers_stack_pointer, replaces_stack_pointer};
+use super::engine::Stretch;
+use super::{AArch64, decode};
+use crate::machine::flow::{Flow, Kind, Record};
+
+impl AArch64 {
+    /// Until start-up code sets the stack pointer, it counts as where the image has its stack.
+    fn or_initial_sp(&self, sp: u64) -> u64 {
+        match &self.flow {
+            Some(flow) if sp == 0 => flow.initial_sp.into(),
+            _ => sp,
+        }
+    }
+
+    fn record(&self, kind: Kind, value: u32) -> Record {
+        let (pc, sp) = (self.pc as u32, self.or_initial_sp(self.engine.registers().x(31)) as u32);
+        Record { kind: kind.0, from: pc, to: pc, count: self.clock.instructions as u32, sp, value }
+    }
+
+    /// Records all that has run, which has led to the PC.
+    pub(super) fn record_stretches(&mut self) {
+        let Some(flow) = &self.flow else { return };
+        let mut stretches = std::mem::take(self.engine.blocks());
+        stretches.retain(|stretch| stretch.length > 0);
+        let mut count =
+            self.clock.instructions - stretches.iter().map(|stretch| u64::from(stretch.length)).sum::<u64>();
+        stretches.push(Stretch { start: self.pc, length: 0, sp: self.engine.registers().x(31), x0: self.x_or_zero(0) });
+        for stretch in &mut stretches {
+            stretch.sp = self.or_initial_sp(stretch.sp);
+        }
+        for [stretch, next] in stretches.array_windows() {
+            self.record_stretch(flow, stretch, next, count);
+            count += u64::from(stretch.length);
+        }
+        stretches.clear();
+        *self.engine.blocks() = stretches;
+    }
+
+    /// `count` instructions came before it.
+    fn record_stretch(&self, flow: &Flow, stretch: &Stretch, next: &Stretch, count: u64) {
+        let words = self.engine.words_at(stretch.start, stretch.length);
+        let (start, to) = (stretch.start as u32, next.start as u32);
+        let end = start.wrapping_add(4 * stretch.length);
+        let push = |kind: Kind, from: u32, to, sp: u64, value| {
+            let count = (count as u32).wrapping_add(from.wrapping_sub(start) / 4);
+            flow.push(Record { kind: kind.0, from, to, count, sp: sp as u32, value });
+        };
+        let mut zone_end = *flow.zone_of(start).end();
+        while zone_end < end.wrapping_sub(4) {
+            push(Kind::JUMP, zone_end + 1, zone_end + 1, stretch.sp, stretch.x0 as u32);
+            zone_end = *flow.zone_of(zone_end + 1).end();
+        }
+        // A frame may be made and dropped again within the stretch.
+        let frame: u64 = words.iter().filter(|&&word| lowers_stack_pointer(word)).map(|&word| frame_bytes(word)).sum();
+        flow.lowest_sp.update(|lowest| lowest.min(stretch.sp.saturating_sub(frame) as u32));
+        let is_switch =
+            |word| replaces_stack_pointer(word) && field(word, 5, 5) != 29 || decode::sets_pstate_field(word);
+        if stretch.sp != next.sp && words.iter().copied().any(is_switch) {
+            push(Kind::LEAVE, end, end, stretch.sp, flow.lowest_sp.replace(next.sp as u32));
+            push(Kind::MOVE_STACK, end, end, next.sp, self.handler_number());
+        }
+        flow.lowest_sp.update(|lowest| lowest.min(next.sp as u32));
+        let last = words.last().copied().unwrap_or(0);
+        let is_indirect = last >> 25 == 0b110_1011 && last != decode::ERET;
+        if last >> 26 == 0b10_0101 || is_indirect && field(last, 21, 3) == 1 {
+            push(Kind::CALL, end, to, next.sp, next.x0 as u32);
+        } else if is_indirect || !flow.zone_of(end.wrapping_sub(4)).contains(&to) {
+            push(Kind::JUMP, end, to, next.sp, next.x0 as u32);
+        } else if to != end {
+            flow.count_branch(end, to);
+        }
+    }
+
+    /// 0 outside handlers, and otherwise one more than the index of the vector.
+    fn handler_number(&self) -> u32 {
+        self.handlers.last().map_or(0, |vector| (vector % 0x800 / 0x80) as u32 + 1)
+    }
+
+    /// The code at the PC is set aside for a handler, or with `Kind::END` is a handler that has returned.
+    pub(super) fn record_departure(&mut self, kind: Kind) {
+        self.record_stretches();
+        if let Some(flow) = &self.flow {
+            let record = self.record(kind, 0);
+            flow.push(Record { value: flow.lowest_sp.replace(u32::MAX).min(record.sp), ..record });
+        }
+    }
+
+    pub(super) fn record_arrival(&self) {
+        if let Some(flow) = &self.flow {
+            flow.push(self.record(Kind::ARRIVE, self.handler_number()));
+        }
+    }
+}
+
+/// By how much a push, or a SUB of a constant, lowers the stack pointer.
+fn frame_bytes(word: u32) -> u64 {
+    if word & 0xFF80_03FF == 0xD100_03FF {
+        return u64::from(field(word, 10, 12)) << (12 * field(word, 22, 1));
+    }
+    const SP: u64 = 1 << 32;
+    let new = decode::Transfer::decode(word, 0, |_| SP).and_then(|transfer| transfer.write_back);
+    new.map_or(0, |(_, sp)| SP.saturating_sub(sp))
+}

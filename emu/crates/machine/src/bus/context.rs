@@ -1,0 +1,89 @@
+//! All that a device may use of the machine around it.
+
+use std::any::Any;
+
+use emu_base::finding::Finding;
+
+use super::{Attributes, Bus, CorePins, DeviceId, Event, Line, MasterPort, Wire};
+use crate::clock::END_OF_TIME;
+use crate::host::{PortId, Received};
+use crate::machine::Stop;
+
+pub struct Context<'a> {
+    /// Virtual time, in core cycles since power-on.
+    pub now: u64,
+    pub(super) device: DeviceId,
+    pub(super) bus: &'a mut Bus,
+}
+
+impl Context<'_> {
+    /// The device's name in the platform file.
+    pub fn name(&self) -> &str {
+        &self.bus.slots[self.device.0].name
+    }
+
+    /// Sets or clears the device's one timer. A sleeping core counts on every timer as a reason to wait,
+    /// so set it only when something that the guest can notice will happen.
+    pub fn wake_at(&mut self, time: Option<u64>) {
+        let time = time.filter(|&time| time < END_OF_TIME).map(|time| time.max(self.now + 1));
+        let slot = &mut self.bus.slots[self.device.0];
+        if slot.wake_at != time {
+            slot.wake_at = time;
+            self.bus.signals.attention = true;
+            self.bus.find_next_wake();
+        }
+    }
+
+    pub fn set_line(&mut self, line: Line, level: bool) {
+        self.bus.signals.set_line(line, level);
+    }
+
+    /// The other devices sense the value as soon as this call to the device has ended.
+    pub fn drive<T: Any + Send>(&mut self, wire: &Wire<T>, value: T) {
+        self.bus.wire_changes.push_back((self.device, wire.change_to(value)));
+    }
+
+    pub fn core_pins(&mut self) -> &mut CorePins {
+        self.bus.signals.attention = true;
+        &mut self.bus.signals.core_pins
+    }
+
+    /// The device's own way onto the bus.
+    pub fn master_port(&mut self, attributes: Attributes) -> MasterPort<'_> {
+        MasterPort { bus: self.bus, attributes, now: self.now }
+    }
+
+    pub fn report(&mut self, finding: Finding) {
+        self.bus.signals.report(finding);
+    }
+
+    pub fn emit(&mut self, event: Event) {
+        self.bus.signals.emit(event);
+    }
+
+    pub fn request_stop(&mut self, stop: Stop) {
+        self.bus.signals.request_stop(stop);
+    }
+
+    pub fn request_reset(&mut self) {
+        self.bus.signals.request_reset();
+    }
+
+    /// Sends a byte to the host. If that fails, the run stops.
+    pub fn transmit(&mut self, port: PortId, byte: u8) {
+        if let Err(stop) = self.bus.host.transmit(port, byte) {
+            self.request_stop(stop);
+        }
+    }
+
+    /// As [`crate::host::Host::receive`]. If that fails, the run stops and there is no answer.
+    pub fn receive(&mut self, port: PortId, listening: bool) -> Option<Received> {
+        match self.bus.host.receive(port, listening) {
+            Ok(received) => Some(received),
+            Err(stop) => {
+                self.request_stop(stop);
+                None
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Virtual time. Devices and timers go by cycles; limits, profiles and debuggers also count instructions.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BadState, ensure};
+
+/// Over a thousand years at 25 MHz. Nothing is scheduled from here on, so that sums of times cannot overflow.
+pub const END_OF_TIME: u64 = 1 << 60;
+
+/// How far a core has got since power-on. An instruction takes one cycle, as on the FVP.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[repr(C)]
+pub struct Clock {
+    /// How many instructions have completed, those that failed their condition included. The engines count here.
+    pub instructions: u64,
+    /// The cycles that are not the one cycle of an instruction.
+    extra_cycles: u64,
+    hz: u64,
+}
+
+impl Clock {
+    pub fn new(hz: u64) -> Self {
+        Self { instructions: 0, extra_cycles: 0, hz }
+    }
+
+    #[inline(always)]
+    pub fn cycles(&self) -> u64 {
+        self.instructions + self.extra_cycles
+    }
+
+    pub fn hz(&self) -> u64 {
+        self.hz
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.cycles() as f64 / self.hz as f64
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        let nanoseconds = u128::from(self.cycles() % self.hz) * 1_000_000_000 / u128::from(self.hz);
+        Duration::new(self.cycles() / self.hz, nanoseconds as u32)
+    }
+
+    /// How many whole cycles `time` holds.
+    pub fn cycles_in(&self, time: Duration) -> u64 {
+        let cycles = time.as_nanos().saturating_mul(self.hz.into()) / 1_000_000_000;
+        cycles.min(END_OF_TIME.into()) as u64
+    }
+
+    /// Lets cycles go by in which no instruction completes.
+    pub fn pass(&mut self, cycles: u64) {
+        self.extra_cycles += cycles;
+    }
+
+    /// The instruction count at which a core that keeps running reaches `cycle`.
+    #[inline(always)]
+    pub fn instructions_at(&self, cycle: u64) -> u64 {
+        cycle.saturating_sub(self.extra_cycles)
+    }
+
+    pub(crate) fn check_saved(&self, hz: u64) -> Result<(), BadState> {
+        ensure(self.hz == hz, "the clock's rate")?;
+        ensure(self.instructions.saturating_add(self.extra_cycles) <= END_OF_TIME, "the time")
+    }
+}
+
+#[test]
+fn cycles_run_ahead_of_instructions_by_the_time_asleep() {
+    let mut clock = Clock::new(25_000_000);
+    clock.instructions = 1_000;
+    clock.pass(37_499_000);
+    assert_eq!(clock.elapsed(), Duration::from_millis(1500));
+    assert_eq!(clock.cycles_in(Duration::from_millis(2)), 50_000);
+    assert_eq!(clock.instructions_at(37_500_007), 1_007);
+}

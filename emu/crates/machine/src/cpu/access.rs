@@ -1,0 +1,198 @@
+//! The core's loads and stores: a window if one is open, else protection checks and then RAM, a device or a system register.
+//!
+//! Alignment rules that belong to an instruction are the caller's to check.
+
+use super::{Cause, Cpu, Trap};
+use crate::bus::{Bus, Direction, Span, Width};
+
+/// The core's own registers.
+pub const PRIVATE_PERIPHERAL_BUS: Span = Span { first: 0xE000_0000, last: 0xE00F_FFFF };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Fetch,
+    Data(Direction),
+    /// LDRT and its kin.
+    Unprivileged(Direction),
+}
+
+/// A data access, as observers see it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub address: u32,
+    pub size: u8,
+    pub direction: Direction,
+}
+
+impl Cpu {
+    #[inline(always)]
+    pub fn log_access(&mut self, address: u32, size: u32, direction: Direction) {
+        if let Some(log) = &mut self.access_log {
+            log.push(Access { address, size: size as u8, direction });
+        }
+    }
+
+    /// Loads a zero-extended value.
+    #[inline(always)]
+    pub fn load(&mut self, bus: &mut Bus, address: u32, width: Width) -> Result<u32, Trap> {
+        let direct = match width {
+            Width::Byte => bus.memory.load_direct(self.context, address).map(|[byte]| u32::from(byte)),
+            Width::Half => bus.memory.load_direct(self.context, address).map(|bytes| u16::from_le_bytes(bytes).into()),
+            Width::Word => bus.memory.load_direct(self.context, address).map(u32::from_le_bytes),
+        };
+        match direct {
+            Some(value) => {
+                self.log_access(address, width.bytes(), Direction::Read);
+                Ok(value)
+            }
+            None => self.load_checked(bus, address, width, Intent::Data(Direction::Read)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, bus: &mut Bus, address: u32, width: Width, value: u32) -> Result<(), Trap> {
+        let stored = match width {
+            Width::Byte => bus.memory.store_direct(self.context, address, [value as u8]),
+            Width::Half => bus.memory.store_direct(self.context, address, (value as u16).to_le_bytes()),
+            Width::Word => bus.memory.store_direct(self.context, address, value.to_le_bytes()),
+        };
+        if !stored {
+            return self.store_checked(bus, address, width, value, Intent::Data(Direction::Write));
+        }
+        self.log_access(address, width.bytes(), Direction::Write);
+        Ok(())
+    }
+
+    /// Loads `N` bytes at once if that is quick. If not, the caller loads them element by element.
+    #[inline(always)]
+    pub fn try_load_bytes<const N: usize>(&mut self, bus: &Bus, address: u32) -> Option<[u8; N]> {
+        let bytes = bus.memory.load_direct(self.context, address)?;
+        self.log_access(address, N as u32, Direction::Read);
+        Some(bytes)
+    }
+
+    /// Stores `N` bytes at once if that is quick. If not, the caller stores them element by element.
+    #[inline(always)]
+    pub fn try_store_bytes<const N: usize>(&mut self, bus: &mut Bus, address: u32, bytes: [u8; N]) -> bool {
+        let stored = bus.memory.store_direct(self.context, address, bytes);
+        if stored {
+            self.log_access(address, N as u32, Direction::Write);
+        }
+        stored
+    }
+
+    /// Opens a window at `address` if the core may access it.
+    pub fn open_window(&self, bus: &mut Bus, address: u32, direction: Direction) {
+        if let Ok(permitted) = self.permit(&bus.memory, address, Intent::Data(direction)) {
+            bus.memory.open_window(self.context, direction, address, permitted);
+        }
+    }
+
+    /// Checks every byte of an access, and opens a window for the next one.
+    fn check(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<(), Trap> {
+        let permitted = self.permit(&bus.memory, address, intent)?;
+        if !permitted.contains(address.wrapping_add(width.bytes() - 1)) {
+            self.permit(&bus.memory, permitted.last.wrapping_add(1), intent)?;
+        }
+        if bus.memory.locate(address).is_none() {
+            // Device memory allows no unaligned access.
+            let has_registers = || PRIVATE_PERIPHERAL_BUS.contains(address) || bus.device_name_at(address).is_some();
+            if !address.is_multiple_of(width.bytes()) && has_registers() {
+                return Err(Cause::Unaligned.at(address));
+            }
+        } else if let Intent::Data(direction) = intent {
+            bus.memory.open_window(self.context, direction, address, permitted);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub fn load_checked(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<u32, Trap> {
+        self.check(bus, address, width, intent)?;
+        let value = self.load_unprotected(bus, address, width, intent)?;
+        self.log_access(address, width.bytes(), Direction::Read);
+        Ok(value)
+    }
+
+    #[inline(never)]
+    pub fn store_checked(
+        &mut self,
+        bus: &mut Bus,
+        address: u32,
+        width: Width,
+        value: u32,
+        intent: Intent,
+    ) -> Result<(), Trap> {
+        self.check(bus, address, width, intent)?;
+        self.store_unprotected(bus, address, width, value, intent)?;
+        self.log_access(address, width.bytes(), Direction::Write);
+        Ok(())
+    }
+
+    /// The access itself, for a caller that has made the protection checks.
+    pub fn load_unprotected(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<u32, Trap> {
+        if let Some(bytes) = bus.memory.slice(address, width.bytes() as usize) {
+            return Ok(bytes.iter().rfold(0, |value, byte| value << 8 | u32::from(*byte)));
+        }
+        if !address.is_multiple_of(width.bytes()) {
+            return (0..width.bytes()).try_fold(0, |value, index| {
+                Ok(value | self.load_unprotected(bus, address.wrapping_add(index), Width::Byte, intent)? << (8 * index))
+            });
+        }
+        let value = if PRIVATE_PERIPHERAL_BUS.contains(address) {
+            self.read_system_register(bus, address, width, intent)
+        } else {
+            bus.read_device(address, width, self.bus_attributes(address, intent), self.clock.cycles())
+        };
+        self.end_slice_if_signalled(bus);
+        value.map(|value| value & width.mask()).or_else(|_| self.bus_error(address).map(|()| 0))
+    }
+
+    pub fn store_unprotected(
+        &mut self,
+        bus: &mut Bus,
+        address: u32,
+        width: Width,
+        value: u32,
+        intent: Intent,
+    ) -> Result<(), Trap> {
+        let size = width.bytes() as usize;
+        let ram = bus.memory.locate(address).map(|location| location.ram);
+        if ram.is_some_and(|ram| bus.memory.spec(ram).read_only) {
+            return self.bus_error(address);
+        }
+        let outcome = if let Some(bytes) = ram.and_then(|_| bus.memory.slice_mut(address, size)) {
+            bytes.copy_from_slice(&value.to_le_bytes()[..size]);
+            Ok(())
+        } else if !address.is_multiple_of(width.bytes()) {
+            for index in 0..width.bytes() {
+                self.store_unprotected(bus, address.wrapping_add(index), Width::Byte, value >> (8 * index), intent)?;
+            }
+            return Ok(());
+        } else if PRIVATE_PERIPHERAL_BUS.contains(address) {
+            self.write_system_register(bus, address, width, value & width.mask(), intent)
+        } else {
+            bus.write_device(
+                address,
+                width,
+                value & width.mask(),
+                self.bus_attributes(address, intent),
+                self.clock.cycles(),
+            )
+        };
+        self.end_slice_if_signalled(bus);
+        outcome.or_else(|_| self.bus_error(address))
+    }
+
+    fn bus_error(&self, address: u32) -> Result<(), Trap> {
+        if self.ignores_bus_errors() { Ok(()) } else { Err(Cause::DataBusError.at(address)) }
+    }
+
+    /// Ends the slice if an access has left something for the run loop.
+    #[inline]
+    pub fn end_slice_if_signalled(&mut self, bus: &Bus) {
+        if bus.signals.attention || bus.memory.code_was_overwritten() {
+            self.end_slice();
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The compiled regions, and the table that links them.
+
+use rustc_hash::FxHashMap;
+
+use super::region::{Compiled, EntryKey, LINKS, Link};
+use crate::bus::Memory;
+use crate::cpu::Cpu;
+use crate::cpu::blocks::Blocks;
+
+/// Past this much host code, all of it is dropped and what is still hot is compiled again.
+const MAX_CODE_BYTES: usize = 64 << 20;
+const PAGE: usize = 4096;
+
+/// How often an exit has been taken lately.
+#[derive(Clone, Copy, Default)]
+pub struct ExitCount {
+    pub taken: u32,
+    /// The instruction count when `taken` was last zero.
+    pub since: u64,
+}
+
+pub struct Region {
+    pub key: EntryKey,
+    pub compiled: Compiled,
+    pub exit_counts: Vec<ExitCount>,
+}
+
+pub struct Cache {
+    pub regions: Vec<Region>,
+    by_key: FxHashMap<EntryKey, usize>,
+    /// Never moved, because compiled code holds its address.
+    links: Box<[Link]>,
+    /// The indices of the links in use, so that unlinking costs no more than linking did.
+    linked: Vec<usize>,
+    /// Every linked region was found fetchable in this protection epoch.
+    epoch: u64,
+    code_bytes: usize,
+    pub sites: u32,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        let links = vec![Link::EMPTY; LINKS].into();
+        Self {
+            regions: Vec::new(),
+            by_key: FxHashMap::default(),
+            links,
+            linked: Vec::new(),
+            epoch: 0,
+            code_bytes: 0,
+            sites: 0,
+        }
+    }
+}
+
+impl Cache {
+    pub fn links_address(&self) -> usize {
+        self.links.as_ptr().expose_provenance()
+    }
+
+    #[inline(always)]
+    pub fn linked_code(&self, key: EntryKey) -> Option<usize> {
+        let link = self.links[key.link_index()];
+        (link.key == key).then_some(link.code)
+    }
+
+    pub fn get(&self, key: EntryKey) -> Option<&Region> {
+        self.by_key.get(&key).map(|index| &self.regions[*index])
+    }
+
+    /// Puts the region at `key` in the link table, if there is one and the core may still fetch all of it.
+    pub fn link(&mut self, key: EntryKey, blocks: &Blocks, cpu: &Cpu, memory: &Memory) -> bool {
+        let Some(Region { compiled, .. }) = self.get(key) else { return false };
+        if !compiled.blocks.iter().all(|id| blocks[*id].is_fetchable(cpu, memory)) {
+            self.retire(key);
+            return false;
+        }
+        let link = Link { key, code: compiled.code.address() };
+        let index = key.link_index();
+        if self.links[index].code == Link::EMPTY.code {
+            self.linked.push(index);
+        }
+        self.links[index] = link;
+        true
+    }
+
+    fn unlink_all(&mut self) {
+        for index in self.linked.drain(..) {
+            self.links[index] = Link::EMPTY;
+        }
+    }
+
+    #[inline(always)]
+    pub fn follow_protection(&mut self, epoch: u64) {
+        if self.epoch != epoch {
+            self.epoch = epoch;
+            self.unlink_all();
+        }
+    }
+
+    /// Makes room for a new region at `key`. The old one's code stays until the cache is cleared.
+    pub fn retire(&mut self, key: EntryKey) {
+        self.by_key.remove(&key);
+        self.links[key.link_index()].key = Link::EMPTY.key;
+    }
+
+    /// Returns false if the cache is full.
+    pub fn insert(&mut self, key: EntryKey, compiled: Compiled, memory: &mut Memory) -> bool {
+        self.code_bytes += compiled.code.size().next_multiple_of(PAGE);
+        if self.code_bytes > MAX_CODE_BYTES || !memory.add_sites(compiled.sites as usize) {
+            return false;
+        }
+        self.sites += compiled.sites;
+        self.by_key.insert(key, self.regions.len());
+        self.regions.push(Region { key, exit_counts: vec![ExitCount::default(); compiled.exits.len()], compiled });
+        true
+    }
+
+    pub fn clear(&mut self, memory: &mut Memory) {
+        self.unlink_all();
+        self.by_key.clear();
+        self.regions.clear();
+        self.code_bytes = 0;
+        self.sites = 0;
+        memory.remove_sites();
+    }
+}

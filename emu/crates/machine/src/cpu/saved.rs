@@ -1,0 +1,56 @@
+//! The core's state as plain data, between two instructions. `crate::state` has the rules for it.
+
+use emu_isa::ItState;
+use serde::{Deserialize, Serialize};
+
+use super::system::SystemState;
+use super::{Cpu, FpRegisters};
+use crate::{BadState, Clock, ensure};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CpuState {
+    pub clock: Clock,
+    /// R0 to R12, the stack pointer in use, and LR.
+    r: [u32; 15],
+    pc: u32,
+    apsr: u32,
+    /// EPSR.IT and EPSR.T.
+    it: u8,
+    thumb: bool,
+    fp: FpRegisters,
+    exclusive: Option<u32>,
+    system: SystemState,
+}
+
+impl Cpu {
+    pub fn save(&self) -> CpuState {
+        CpuState {
+            clock: self.clock,
+            r: std::array::from_fn(|index| self.r[index]),
+            pc: self.pc,
+            apsr: self.flags.apsr(),
+            it: self.it.0,
+            thumb: self.thumb,
+            fp: self.fp.clone(),
+            exclusive: self.exclusive,
+            system: self.save_system(),
+        }
+    }
+
+    /// The caller must close the memory's windows.
+    pub fn load_state(&mut self, state: &CpuState) -> Result<(), BadState> {
+        state.clock.check_saved(self.config.clock_hz)?;
+        ensure(state.pc.is_multiple_of(2), "the PC")?;
+        ensure(state.fp.ltpsize < 8 && state.fp.vpr >> 24 == 0, "FPSCR or VPR")?;
+        self.clock = state.clock;
+        self.r[..15].copy_from_slice(&state.r);
+        self.pc = state.pc;
+        self.next_pc = state.pc;
+        self.flags.set_apsr(state.apsr);
+        self.it = ItState(state.it);
+        self.thumb = state.thumb;
+        self.fp = state.fp.clone();
+        self.exclusive = state.exclusive;
+        self.load_system(&state.system)
+    }
+}

@@ -1,0 +1,233 @@
+//! The cycle counter, which the DWT and the PMU share, and the PMU's event counters.
+
+use serde::{Deserialize, Serialize};
+
+use super::bank::bits_if;
+use crate::clock::END_OF_TIME;
+use crate::cpu::Cpu;
+use crate::{BadState, Clock, ensure};
+
+pub const DWT_CTRL: u32 = 0xE000_1000;
+pub const DWT_CYCCNT: u32 = 0xE000_1004;
+pub const PMU: u32 = 0xE000_3000;
+const EVCNTR: u32 = PMU;
+const LAST_EVCNTR: u32 = EVCNTR + 4 * (COUNTERS as u32 - 1);
+const CCNTR: u32 = PMU + 0x07C;
+const EVTYPER: u32 = PMU + 0x400;
+const LAST_EVTYPER: u32 = EVTYPER + 4 * (COUNTERS as u32 - 1);
+const CCFILTR: u32 = PMU + 0x47C;
+const CNTENSET: u32 = PMU + 0xC00;
+const CNTENCLR: u32 = PMU + 0xC20;
+const INTENSET: u32 = PMU + 0xC40;
+const INTENCLR: u32 = PMU + 0xC60;
+const OVSCLR: u32 = PMU + 0xC80;
+const SWINC: u32 = PMU + 0xCA0;
+const OVSSET: u32 = PMU + 0xCC0;
+const TYPE: u32 = PMU + 0xE00;
+const CTRL: u32 = PMU + 0xE04;
+
+const COUNTERS: usize = 8;
+/// The cycle counter's bit in the enable, interrupt and overflow registers.
+const CYCLES: u32 = 1 << 31;
+const ALL: u32 = CYCLES | ((1 << COUNTERS) - 1);
+const CTRL_ENABLE: u32 = 1 << 0;
+const CTRL_RESET_EVENTS: u32 = 1 << 1;
+const CTRL_RESET_CYCLES: u32 = 1 << 2;
+const DWT_CYCCNTENA: u32 = 1 << 0;
+
+mod event {
+    pub const SW_INCR: u16 = 0x00;
+    pub const INST_RETIRED: u16 = 0x08;
+    pub const EXC_TAKEN: u16 = 0x09;
+    pub const EXC_RETURN: u16 = 0x0A;
+    pub const CPU_CYCLES: u16 = 0x11;
+    /// Counts the overflows of the even counter below.
+    pub const CHAIN: u16 = 0x1E;
+}
+
+/// Totals of what can be counted.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Progress {
+    cycles: u64,
+    instructions: u64,
+    exceptions_taken: u64,
+    exception_returns: u64,
+}
+
+impl Progress {
+    fn of(self, event: u16) -> u64 {
+        match event {
+            event::INST_RETIRED => self.instructions,
+            event::EXC_TAKEN => self.exceptions_taken,
+            event::EXC_RETURN => self.exception_returns,
+            event::CPU_CYCLES => self.cycles,
+            _ => 0,
+        }
+    }
+}
+
+impl Cpu {
+    pub(super) fn progress(&self) -> Progress {
+        let Counters { exceptions_taken, exception_returns, .. } = self.system.counters;
+        Progress {
+            cycles: self.clock.cycles(),
+            instructions: self.clock.instructions,
+            exceptions_taken,
+            exception_returns,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub exceptions_taken: u64,
+    pub exception_returns: u64,
+    /// DEMCR.TRCENA, without which nothing counts.
+    pub powered: bool,
+    /// DEMCR.MON_EN.
+    pub monitor_enabled: bool,
+    /// What the counts include.
+    counted: Progress,
+    cycles: u32,
+    counts: [u16; COUNTERS],
+    events: [u16; COUNTERS],
+    dwt_control: u32,
+    pmu_enabled: bool,
+    enabled: u32,
+    interrupting: u32,
+    overflowed: u32,
+}
+
+impl Counters {
+    pub fn check_saved(&self, clock: &Clock) -> Result<(), BadState> {
+        let counted = self.counted;
+        let is_in_the_past = counted.cycles <= clock.cycles()
+            && counted.instructions <= clock.instructions
+            && (counted.exceptions_taken..END_OF_TIME).contains(&self.exceptions_taken)
+            && (counted.exception_returns..END_OF_TIME).contains(&self.exception_returns);
+        ensure(is_in_the_past, "what the PMU has counted")
+    }
+
+    /// The counters that run, as a mask.
+    fn running(&self) -> u32 {
+        let selected = bits_if(self.pmu_enabled, self.enabled) | bits_if(self.dwt_control & DWT_CYCCNTENA != 0, CYCLES);
+        bits_if(self.powered, selected)
+    }
+
+    /// Whether an overflow can raise the DebugMonitor exception.
+    pub fn interrupts(&self) -> bool {
+        self.monitor_enabled && self.pmu_enabled && self.interrupting != 0
+    }
+
+    /// Counts up to `progress`. Returns whether an overflow raised the interrupt.
+    pub fn advance(&mut self, progress: Progress) -> bool {
+        let before = std::mem::replace(&mut self.counted, progress);
+        let mut overflows = 0;
+        if self.running() & CYCLES != 0 {
+            let total = u64::from(self.cycles) + (progress.cycles - before.cycles);
+            self.cycles = total as u32;
+            overflows = bits_if(total >> 32 != 0, CYCLES);
+        }
+        self.count(overflows, |_, event| progress.of(event) - before.of(event))
+    }
+
+    /// Adds what `amount` gives for a counter and its event. Returns whether an overflow raised the interrupt.
+    fn count(&mut self, mut overflows: u32, amount: impl Fn(usize, u16) -> u64) -> bool {
+        let (running, mut carry) = (self.running(), 0);
+        for (index, (count, event)) in self.counts.iter_mut().zip(self.events).enumerate() {
+            let added = if event == event::CHAIN && index % 2 == 1 { carry } else { amount(index, event) };
+            let total = u64::from(*count) + if running >> index & 1 == 1 { added } else { 0 };
+            (*count, carry) = (total as u16, total >> 16);
+            overflows |= bits_if(carry != 0, 1 << index);
+        }
+        self.overflowed |= overflows;
+        self.interrupts() && overflows & self.interrupting != 0
+    }
+
+    /// The earliest time at which an overflow can raise the interrupt.
+    pub fn next_interrupt(&self, progress: Progress, awake: bool) -> Option<u64> {
+        if !self.interrupts() {
+            return None;
+        }
+        let mut current = *self;
+        current.advance(progress);
+        let armed = self.running() & self.interrupting;
+        let until_overflow = |index: usize| {
+            let left = |index: usize| 0x1_0000 - u64::from(current.counts[index]);
+            let steady = |index: usize| {
+                self.events[index] == event::CPU_CYCLES || (awake && self.events[index] == event::INST_RETIRED)
+            };
+            if self.events[index] == event::CHAIN && index % 2 == 1 {
+                let fed = self.running() >> (index - 1) & 1 == 1 && steady(index - 1);
+                return fed.then(|| left(index - 1) + ((left(index) - 1) << 16));
+            }
+            steady(index).then(|| left(index))
+        };
+        let events = (0..COUNTERS).filter(|index| armed >> index & 1 == 1).filter_map(until_overflow);
+        let cycles = (armed & CYCLES != 0).then(|| (1 << 32) - u64::from(current.cycles));
+        events.chain(cycles).min().map(|wait| progress.cycles + wait)
+    }
+
+    /// Whether the register changes by itself.
+    pub fn is_moving(&self, address: u32) -> bool {
+        self.running() != 0 && matches!(address, DWT_CYCCNT | CCNTR | EVCNTR..=LAST_EVCNTR | OVSCLR | OVSSET)
+    }
+
+    pub fn peek(mut self, address: u32, progress: Progress) -> Option<u32> {
+        self.advance(progress);
+        let index = address as usize / 4 % COUNTERS;
+        Some(match address {
+            // It claims eight comparators, as the FVP's does.
+            DWT_CTRL => 0x8000_0000 | self.dwt_control,
+            DWT_CYCCNT | CCNTR => self.cycles,
+            EVCNTR..=LAST_EVCNTR => self.counts[index].into(),
+            EVTYPER..=LAST_EVTYPER => self.events[index].into(),
+            CNTENSET | CNTENCLR => self.enabled,
+            INTENSET | INTENCLR => self.interrupting,
+            OVSSET | OVSCLR => self.overflowed,
+            CCFILTR | SWINC => 0,
+            TYPE => 0x00A0_5F00 | COUNTERS as u32,
+            CTRL => self.pmu_enabled.into(),
+            _ => return None,
+        })
+    }
+
+    /// The event that this write selects, if it is one that never happens here.
+    pub fn uncounted_event(address: u32, value: u32) -> Option<u16> {
+        use event::*;
+        let counted = matches!(value as u16, SW_INCR | INST_RETIRED | EXC_TAKEN | EXC_RETURN | CPU_CYCLES | CHAIN);
+        ((EVTYPER..=LAST_EVTYPER).contains(&address) && !counted).then_some(value as u16)
+    }
+
+    /// Returns whether an overflow raised the interrupt.
+    pub fn write(&mut self, address: u32, value: u32, progress: Progress) -> bool {
+        let mut raised = self.advance(progress);
+        let index = address as usize / 4 % COUNTERS;
+        match address {
+            DWT_CTRL => self.dwt_control = value & 0x00FF_1FFF,
+            DWT_CYCCNT | CCNTR => self.cycles = value,
+            EVCNTR..=LAST_EVCNTR => self.counts[index] = value as u16,
+            EVTYPER..=LAST_EVTYPER => self.events[index] = value as u16,
+            CNTENSET => self.enabled |= value & ALL,
+            CNTENCLR => self.enabled &= !value,
+            INTENSET => self.interrupting |= value & ALL,
+            INTENCLR => self.interrupting &= !value,
+            OVSSET => self.overflowed |= value & ALL,
+            OVSCLR => self.overflowed &= !value,
+            SWINC => {
+                raised |= self.count(0, |index, event| u64::from(event == event::SW_INCR && value >> index & 1 == 1))
+            }
+            CTRL => {
+                self.pmu_enabled = value & CTRL_ENABLE != 0;
+                if value & CTRL_RESET_EVENTS != 0 {
+                    self.counts = [0; COUNTERS];
+                }
+                if value & CTRL_RESET_CYCLES != 0 {
+                    self.cycles = 0;
+                }
+            }
+            _ => {}
+        }
+        raised
+    }
+}

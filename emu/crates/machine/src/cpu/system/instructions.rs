@@ -1,0 +1,72 @@
+//! Runs the instructions of [`SystemOp`].
+
+use emu_isa::SystemOp;
+
+use super::State;
+use crate::bus::Bus;
+use crate::cpu::{Cpu, Trap};
+
+impl Cpu {
+    pub fn execute_system(&mut self, bus: &mut Bus, op: SystemOp) -> Result<(), Trap> {
+        match op {
+            SystemOp::SupervisorCall => self.call_supervisor(),
+            SystemOp::WaitForInterrupt => self.sleep(State::WaitingForInterrupt),
+            SystemOp::WaitForEvent => self.sleep(State::WaitingForEvent),
+            SystemOp::SendEvent => self.system.nvic.event = true,
+            SystemOp::ReadSpecial { d, sysm } => self.set_reg(d, self.move_from_special(sysm)),
+            SystemOp::TestTarget { d, n, alternate, unprivileged } => {
+                self.set_reg(d, self.test_target(self.reg(n), alternate, unprivileged)?);
+            }
+            SystemOp::Sign { d, pointer, modifier, hint } => self.sign(d, pointer, modifier, hint)?,
+            SystemOp::Authenticate { code, pointer, modifier, hint, branch } => {
+                self.authenticate(code, pointer, modifier, hint)?;
+                if branch {
+                    self.exchange(self.reg(pointer));
+                }
+            }
+            SystemOp::WriteSpecial { n, sysm, mask } => {
+                self.settled(|cpu| cpu.move_to_special(sysm, mask, cpu.reg(n)))?;
+            }
+            SystemOp::ChangeMasks { disable, primask, faultmask } => self.change_masks(disable, primask, faultmask),
+            SystemOp::SecureGateway => self.settled(|cpu| cpu.secure_gateway(bus))?,
+            SystemOp::BranchNonSecure { m, link } => self.settled(|cpu| cpu.branch_non_secure(bus, m, link))?,
+            SystemOp::LazyStore { n } => self.settled(|cpu| cpu.lazy_store(bus, n))?,
+            SystemOp::LazyLoad { n } => self.settled(|cpu| cpu.lazy_load(bus, n))?,
+            SystemOp::ClearFp { first, count } => self.clear_secure_fp(bus, first, count)?,
+            SystemOp::SaveFpContext { secure, to } => self.settled(|cpu| cpu.save_fp_context(bus, secure, to))?,
+            SystemOp::RestoreFpContext { secure, from } => {
+                self.settled(|cpu| cpu.restore_fp_context(bus, secure, from))?
+            }
+        }
+        Ok(())
+    }
+
+    fn settled(&mut self, change: impl FnOnce(&mut Self) -> Result<(), Trap>) -> Result<(), Trap> {
+        let outcome = change(self);
+        self.settle();
+        outcome
+    }
+
+    fn sleep(&mut self, state: State) {
+        self.system.state = state;
+        if !self.system.wake() {
+            self.end_slice();
+        }
+    }
+
+    fn change_masks(&mut self, disable: bool, primask: bool, faultmask: bool) {
+        let bank = self.system.special.security;
+        if !self.system.special.is_privileged() {
+            return;
+        }
+        if primask {
+            self.system.special.primask[bank] = disable;
+        }
+        if faultmask && (!disable || self.may_set_faultmask(bank)) {
+            self.system.special.faultmask[bank] = disable;
+            self.settle();
+        } else if !disable && self.system.ready_exception().is_some() {
+            self.end_slice();
+        }
+    }
+}

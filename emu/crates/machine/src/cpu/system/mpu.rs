@@ -1,0 +1,170 @@
+//! The memory protection unit of one security state (PMSAv8), and the default memory map behind it.
+
+use serde::{Deserialize, Serialize};
+
+use super::protection::{Rights, narrow};
+use crate::bus::{Direction, Span};
+use crate::cpu::access::PRIVATE_PERIPHERAL_BUS;
+
+const CTRL_ENABLE: u32 = 1 << 0;
+const CTRL_HFNMIENA: u32 = 1 << 1;
+const CTRL_PRIVDEFENA: u32 = 1 << 2;
+const RBAR_XN: u32 = 1 << 0;
+const RBAR_ANY_PRIVILEGE: u32 = 1 << 1;
+const RBAR_READ_ONLY: u32 = 1 << 2;
+const RLAR_ENABLE: u32 = 1 << 0;
+const RLAR_PXN: u32 = 1 << 4;
+
+/// Offsets from MPU_TYPE.
+const TYPE: u32 = 0x00;
+const CTRL: u32 = 0x04;
+const RNR: u32 = 0x08;
+/// RBAR and RLAR, then their three pairs of aliases.
+const RBAR: u32 = 0x0C;
+const LAST_ALIAS: u32 = 0x28;
+const MAIR0: u32 = 0x30;
+const MAIR1: u32 = 0x34;
+
+const PERIPHERALS: Span = Span { first: 0x4000_0000, last: 0x5FFF_FFFF };
+const DEVICES_AND_SYSTEM: Span = Span { first: 0xA000_0000, last: u32::MAX };
+const SYSTEM: Span = Span { first: 0xE000_0000, last: u32::MAX };
+
+/// A base and a limit register, of the MPU or the SAU.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Region {
+    pub rbar: u32,
+    pub rlar: u32,
+}
+
+/// Finds the enabled regions that hold `address`, and narrows `span` to where the answer is the same.
+/// Returns how many there are, and the last.
+pub fn find_region(regions: &[Region], address: u32, span: &mut Span) -> (usize, u8) {
+    let enabled = regions.iter().enumerate().filter(|(_, region)| region.rlar & RLAR_ENABLE != 0);
+    let hits =
+        enabled.filter(|(_, region)| narrow(span, address, Span { first: region.rbar & !31, last: region.rlar | 31 }));
+    hits.fold((0, 0), |(count, _), (index, _)| (count + 1, index as u8))
+}
+
+pub struct Verdict {
+    /// Where the verdict is the same.
+    pub span: Span,
+    pub region: Option<u8>,
+    readable: bool,
+    writable: bool,
+    pub executable: bool,
+}
+
+impl Verdict {
+    pub fn allows(&self, direction: Direction) -> bool {
+        match direction {
+            Direction::Read => self.readable,
+            Direction::Write => self.writable,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mpu {
+    control: u32,
+    selected: u8,
+    regions: Vec<Region>,
+    mair: [u32; 2],
+    /// The rules have changed since the MPU was last on.
+    changed: bool,
+    /// PRIVDEFENA when the MPU was last on.
+    had_background: bool,
+}
+
+impl Mpu {
+    pub fn new(regions: u8) -> Self {
+        let regions = vec![Region::default(); regions.into()];
+        Self { control: 0, selected: 0, regions, mair: [0; 2], changed: false, had_background: false }
+    }
+
+    pub fn region_count(&self) -> usize {
+        self.regions.len()
+    }
+
+    #[inline]
+    pub fn applies(&self, negative_priority: bool) -> bool {
+        self.control & CTRL_ENABLE != 0 && (!negative_priority || self.control & CTRL_HFNMIENA != 0)
+    }
+
+    pub fn check(&self, address: u32, rights: Rights) -> Verdict {
+        let mut span = Span::ALL;
+        let default = |mut span| {
+            let executable =
+                !narrow(&mut span, address, PERIPHERALS) && !narrow(&mut span, address, DEVICES_AND_SYSTEM);
+            Verdict { span, region: None, readable: true, writable: true, executable }
+        };
+        if !rights.uses_mpu || narrow(&mut span, address, PRIVATE_PERIPHERAL_BUS) {
+            return default(span);
+        }
+        match find_region(&self.regions, address, &mut span) {
+            (0, _) if rights.privileged && self.control & CTRL_PRIVDEFENA != 0 => default(span),
+            (1, index) => {
+                let Region { rbar, rlar } = self.regions[usize::from(index)];
+                let readable = rights.privileged || rbar & RBAR_ANY_PRIVILEGE != 0;
+                let never = narrow(&mut span, address, SYSTEM)
+                    || rbar & RBAR_XN != 0
+                    || (rights.privileged && rlar & RLAR_PXN != 0);
+                let writable = readable && rbar & RBAR_READ_ONLY == 0;
+                Verdict { span, region: Some(index), readable, writable, executable: readable && !never }
+            }
+            // Regions that overlap allow nothing.
+            _ => Verdict { span, region: None, readable: false, writable: false, executable: false },
+        }
+    }
+
+    /// The MAIR byte for `address`, if a region gives it one. These cores never cache shareable memory.
+    pub fn attributes(&self, address: u32, rights: Rights) -> Option<u8> {
+        const NON_CACHEABLE: u8 = 0x44;
+        let region = &self.regions[usize::from(self.check(address, rights).region?)];
+        let (index, is_shareable) = (region.rlar as usize >> 1 & 7, region.rbar >> 3 & 3 != 0);
+        Some(if is_shareable { NON_CACHEABLE } else { self.mair[index / 4].to_le_bytes()[index % 4] })
+    }
+
+    /// The region that RBAR, RLAR or an alias stands for, and whether it is the limit.
+    fn addressed(&self, offset: u32) -> (usize, bool) {
+        let (alias, selected) = ((offset - RBAR) as usize / 8, usize::from(self.selected));
+        (if alias == 0 { selected } else { selected & !3 | alias }, (offset - RBAR) & 4 != 0)
+    }
+
+    pub fn read(&self, offset: u32) -> Option<u32> {
+        Some(match offset {
+            TYPE => (self.regions.len() as u32) << 8,
+            CTRL => self.control,
+            RNR => self.selected.into(),
+            RBAR..=LAST_ALIAS => {
+                let (index, limit) = self.addressed(offset);
+                self.regions.get(index).map_or(0, |region| if limit { region.rlar } else { region.rbar })
+            }
+            MAIR0 | MAIR1 => self.mair[usize::from(offset == MAIR1)],
+            _ => return None,
+        })
+    }
+
+    /// Returns whether what was worked out from the old rules must now be dropped.
+    pub fn write(&mut self, offset: u32, value: u32) -> bool {
+        match offset {
+            CTRL => self.control = value & (CTRL_ENABLE | CTRL_HFNMIENA | CTRL_PRIVDEFENA),
+            // A region that does not exist can be selected, so that writes meant for it harm no other.
+            RNR => self.selected = value as u8,
+            RBAR..=LAST_ALIAS => {
+                let (index, limit) = self.addressed(offset);
+                if let Some(region) = self.regions.get_mut(index) {
+                    let register = if limit { &mut region.rlar } else { &mut region.rbar };
+                    self.changed |= std::mem::replace(register, value) != value;
+                }
+            }
+            MAIR0 | MAIR1 => self.mair[usize::from(offset == MAIR1)] = value,
+            _ => {}
+        }
+        // While the MPU is off nothing looks at its rules, so a scheduler pays once for a whole new set.
+        if !self.applies(false) {
+            return false;
+        }
+        let background = self.control & CTRL_PRIVDEFENA != 0;
+        std::mem::take(&mut self.changed) | (std::mem::replace(&mut self.had_background, background) != background)
+    }
+}

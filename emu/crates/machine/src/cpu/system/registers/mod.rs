@@ -1,0 +1,231 @@
+//! The private peripheral bus: which part of the core answers at an address, and to whom.
+
+mod cache;
+mod identity;
+mod interrupts;
+mod scb;
+mod stored;
+
+use emu_base::finding::Finding;
+pub use scb::{Scb, ccr, scr};
+pub use stored::StoredRegisters;
+
+use super::bank::Security;
+use super::counters::{self, Counters};
+use super::nvic::{Exception, number};
+use super::systick;
+use crate::bus::{Bus, BusError, Width};
+use crate::cpu::{Cpu, Intent};
+
+const SYSTEM_CONTROL_SPACE: u32 = 0xE000_E000;
+/// Where Secure code finds the Non-secure view of the system control space.
+const NON_SECURE_ALIAS: u32 = 0xE002_E000;
+const ITM_PORTS: u32 = 0xE000_0000;
+const SYSTICK: u32 = 0xE000_E010;
+const MPU: u32 = 0xE000_ED90;
+const SAU: u32 = 0xE000_EDD0;
+const STIR: u32 = 0xE000_EF00;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unit {
+    TracePort,
+    Counters,
+    SysTick,
+    Interrupts,
+    Scb,
+    Mpu,
+    Sau,
+    Trigger,
+    CacheMaintenance,
+    Other,
+    /// Reads as zero and ignores writes in this state.
+    Hidden,
+}
+
+/// A word of the bus, as one security state sees it.
+#[derive(Clone, Copy)]
+struct Register {
+    unit: Unit,
+    address: u32,
+    view: Security,
+}
+
+impl Register {
+    #[inline]
+    fn at(address: u32, security: Security) -> Self {
+        let aliased = address & !0xFFF == NON_SECURE_ALIAS;
+        let (address, view) = if aliased {
+            (SYSTEM_CONTROL_SPACE | address & 0xFFC, Security::NonSecure)
+        } else {
+            (address & !3, security)
+        };
+        let unit = match address {
+            _ if aliased && !security.is_secure() => Unit::Hidden,
+            ITM_PORTS..0xE000_0400 => Unit::TracePort,
+            counters::DWT_CTRL | counters::DWT_CYCCNT | counters::PMU..0xE000_3F00 => Unit::Counters,
+            SYSTICK..0xE000_E020 => Unit::SysTick,
+            0xE000_E100..0xE000_E5F0 => Unit::Interrupts,
+            MPU..0xE000_EDC8 => Unit::Mpu,
+            SAU..0xE000_EDE4 if view.is_secure() => Unit::Sau,
+            SAU..0xE000_EDEC if !view.is_secure() => Unit::Hidden,
+            STIR => Unit::Trigger,
+            cache::FIRST..=cache::LAST => Unit::CacheMaintenance,
+            0xE000_ED00..0xE000_EF50 => Unit::Scb,
+            _ => Unit::Other,
+        };
+        Self { unit, address, view }
+    }
+
+    /// Whether a zero written to a bit leaves it alone.
+    fn acts_on_ones(self) -> bool {
+        match self.unit {
+            Unit::Interrupts => interrupts::acts_on_ones(self.address),
+            Unit::Scb => scb::acts_on_ones(self.address),
+            _ => false,
+        }
+    }
+}
+
+impl Cpu {
+    /// The word at `address` as a debugger sees it; `None` if it is not modelled.
+    pub fn peek_system_register(&self, address: u32) -> Option<u32> {
+        self.peek(Register::at(address, Security::Secure))
+    }
+
+    /// Writes a word as a debugger does.
+    pub fn poke_system_register(&mut self, bus: &mut Bus, address: u32, value: u32) {
+        self.run_due_timers();
+        self.write(bus, Register::at(address, Security::Secure), value);
+    }
+
+    /// Until what time reading `address` again and again changes nothing and gives the same value, if no exception
+    /// becomes pending and nothing is written. `None` if that does not hold even now.
+    pub fn system_register_steady_until(&self, address: u32) -> Option<u64> {
+        let Register { unit, address, view } = Register::at(address, self.security());
+        match unit {
+            Unit::SysTick => self.system.systick[view].steady_until(address - SYSTICK, self.clock.cycles()),
+            Unit::Counters if self.system.counters.is_moving(address) => None,
+            _ => Some(u64::MAX),
+        }
+    }
+
+    fn peek(&self, Register { unit, address, view }: Register) -> Option<u32> {
+        let system = &self.system;
+        match unit {
+            // The port is always ready.
+            Unit::TracePort => Some(1),
+            Unit::Counters => system.counters.peek(address, self.progress()),
+            Unit::SysTick => Some(system.systick[view].peek(address - SYSTICK, self.clock.cycles())),
+            Unit::Interrupts => Some(system.nvic.read_register(address, view)),
+            Unit::Mpu => system.mpu[view].read(address - MPU),
+            Unit::Sau => Some(system.sau.read(address - SAU)),
+            Unit::Trigger | Unit::CacheMaintenance | Unit::Hidden => Some(0),
+            Unit::Scb | Unit::Other => system
+                .read_scb(address, view)
+                .or_else(|| self.identity_register(address, view))
+                .or_else(|| system.stored.read(address)),
+        }
+    }
+
+    fn may_access(&self, register: Register, intent: Intent) -> bool {
+        (self.is_privileged() && !matches!(intent, Intent::Unprivileged(_)))
+            || register.unit == Unit::TracePort
+            || (register.unit == Unit::Trigger && self.system.scb.ccr[register.view] & ccr::USERSETMPEND != 0)
+    }
+
+    pub(in crate::cpu) fn read_system_register(
+        &mut self,
+        bus: &mut Bus,
+        address: u32,
+        _width: Width,
+        intent: Intent,
+    ) -> Result<u32, BusError> {
+        let register = Register::at(address, self.security());
+        if !self.may_access(register, intent) {
+            return Err(BusError);
+        }
+        self.run_due_timers();
+        let Some(word) = self.peek(register) else {
+            self.system.stored.warn_unmodelled(bus, register.address);
+            return Ok(0);
+        };
+        if register.unit == Unit::SysTick && register.address - SYSTICK == systick::CSR {
+            let now = self.clock.cycles();
+            self.system.systick[register.view].clear_flag(now);
+        }
+        Ok(word >> (8 * (address & 3)))
+    }
+
+    pub(in crate::cpu) fn write_system_register(
+        &mut self,
+        bus: &mut Bus,
+        address: u32,
+        width: Width,
+        value: u32,
+        intent: Intent,
+    ) -> Result<(), BusError> {
+        let register = Register::at(address, self.security());
+        if !self.may_access(register, intent) {
+            return Err(BusError);
+        }
+        if register.unit == Unit::CacheMaintenance {
+            cache::maintain(bus, register.address, value);
+            return Ok(());
+        }
+        self.run_due_timers();
+        let shift = 8 * (address & 3);
+        let partial = width != Width::Word && !register.acts_on_ones();
+        let kept = if partial { self.peek(register).unwrap_or(0) & !(width.mask() << shift) } else { 0 };
+        self.write(bus, register, kept | value << shift);
+        Ok(())
+    }
+
+    fn write(&mut self, bus: &mut Bus, register: Register, value: u32) {
+        let Register { unit, address, view } = register;
+        let now = self.clock.cycles();
+        match unit {
+            Unit::Scb if self.write_scb(bus, address, view, value) => {}
+            Unit::Interrupts => self.system.nvic.write_register(address, view, value),
+            Unit::Trigger => self.system.nvic.trigger(value & 0x1FF, view),
+            Unit::TracePort => self.system.stored.drop_trace(bus),
+            Unit::CacheMaintenance | Unit::Hidden => {}
+            _ if self.peek(register).is_none() => self.system.stored.warn_unmodelled(bus, address),
+            Unit::SysTick => {
+                self.system.systick[view].write(address - SYSTICK, value, now);
+                self.timers_moved();
+            }
+            Unit::Counters => self.write_counter(bus, address, value),
+            Unit::Mpu => {
+                if self.system.mpu[view].write(address - MPU, value) {
+                    self.protection_changed(bus);
+                }
+            }
+            Unit::Sau => {
+                if self.system.sau.write(address - SAU, value) {
+                    self.protection_changed(bus);
+                }
+            }
+            Unit::Scb | Unit::Other => self.system.stored.write(address, value),
+        }
+        self.settle();
+    }
+
+    fn write_counter(&mut self, bus: &mut Bus, address: u32, value: u32) {
+        if let Some(event) = Counters::uncounted_event(address, value) {
+            let message = format!("the core's PMU event {event:#06x} is not modelled, so its counter stands still");
+            bus.signals.report(Finding::warning(stored::UNMODELLED, message));
+        }
+        let progress = self.progress();
+        if self.system.counters.write(address, value, progress) {
+            self.system.nvic.set_pending(Exception::new(number::DEBUG_MONITOR, Security::Secure), true);
+        }
+        if self.system.counters.monitor_enabled {
+            self.timers_moved();
+        }
+    }
+
+    fn timers_moved(&mut self) {
+        self.run_timers();
+        self.end_slice();
+    }
+}

@@ -1,0 +1,40 @@
+//! The devices, one to a file. None knows its address or the machine around it.
+//!
+//! A new one implements [`crate::bus::Device`] (or the simpler `Peripheral`), [`crate::bus::Stateful`] and
+//! [`DeviceModel`], and gets a line in `registry`.
+
+mod access_control;
+mod cmsdk_timers;
+pub mod display;
+pub mod ethos_u;
+mod fpgaio;
+mod gic;
+mod gpio;
+mod mpc;
+mod options;
+mod peripheral;
+mod pl011;
+mod registers;
+mod registry;
+mod shutdown;
+mod sp804;
+mod system_control;
+pub mod system_timers;
+mod timing_adapter;
+mod uart;
+
+use emu_base::finding::{Code, Finding};
+pub use gic::{Gic, Viewer};
+pub use options::GivenOptions;
+pub use pl011::Pl011;
+pub use registers::AbsentStop;
+pub use registry::{DeviceModel, ModelEntry, UartWiring, Wiring};
+pub use shutdown::ShutdownRules;
+
+use crate::bus::Context;
+
+/// Firmware that starts again for no visible reason is hard to understand, so the reset is reported.
+fn reset_by_watchdog(cx: &mut Context) {
+    cx.report(Finding::warning(Code::WatchdogReset, "a watchdog was not fed in time, and reset the system"));
+    cx.request_reset();
+}

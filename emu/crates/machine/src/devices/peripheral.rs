@@ -1,0 +1,138 @@
+//! The common shape of a simple device: a bank of 32-bit registers.
+
+use emu_base::finding::{Code, Finding};
+use serde::{Deserialize, Serialize};
+
+use crate::bus::{BusError, Context, Device, Stateful, Transaction, WireChange};
+use crate::clock::END_OF_TIME;
+use crate::machine::Stop;
+
+/// The peripheral and component IDs, which read as zero on the FVP.
+const ID_REGISTERS: std::ops::Range<u32> = 0xFD0..0x1000;
+
+/// Offsets are multiples of 4. As on the APB, a narrow write sets the whole register.
+/// The methods that [`Device`] has too mean the same.
+pub trait Peripheral: Stateful + Send + 'static {
+    /// The value of a register, or none if the model has no register there.
+    fn get(&self, offset: u32, now: u64) -> Option<u32>;
+
+    /// Called only for offsets that [`Self::get`] knows.
+    fn set(&mut self, offset: u32, value: u32, cx: &mut Context);
+
+    /// A read by the core, which may have side effects.
+    fn take(&mut self, offset: u32, cx: &mut Context) -> Option<u32> {
+        self.get(offset, cx.now)
+    }
+
+    fn reset(&mut self, cx: &mut Context);
+
+    fn wake(&mut self, _cx: &mut Context) {}
+
+    fn sense(&mut self, _change: &WireChange, _cx: &mut Context) {}
+
+    fn reads_host_input(&self) -> bool {
+        false
+    }
+
+    fn pending_exit(&self) -> Option<Stop> {
+        None
+    }
+
+    /// Whether the register can read differently with no write and no wake in between.
+    fn is_volatile(&self, _offset: u32) -> bool {
+        false
+    }
+
+    /// Tells the user about an access that the model does not know.
+    fn unmodelled(&self, offset: u32, cx: &mut Context) {
+        cx.report(unmodelled_register(cx.name(), offset));
+    }
+}
+
+pub fn unmodelled_register(name: &str, offset: u32) -> Finding {
+    let message = format!("{name} has no modelled register at offset {offset:#x}; it reads as zero and ignores writes");
+    Finding::warning(Code::UnmodelledRegister, message)
+}
+
+fn warn(peripheral: &impl Peripheral, offset: u32, cx: &mut Context) {
+    if !ID_REGISTERS.contains(&(offset % 0x1000)) {
+        peripheral.unmodelled(offset, cx);
+    }
+}
+
+impl<P: Peripheral> Device for P {
+    fn read(&mut self, transaction: Transaction, cx: &mut Context) -> Result<u32, BusError> {
+        let word = self.take(transaction.register(), cx).unwrap_or_else(|| {
+            warn(self, transaction.register(), cx);
+            0
+        });
+        Ok(transaction.part_of(word))
+    }
+
+    fn write(&mut self, transaction: Transaction, value: u32, cx: &mut Context) -> Result<(), BusError> {
+        let register = transaction.register();
+        match self.get(register, cx.now) {
+            Some(_) => self.set(register, value << transaction.shift(), cx),
+            None => warn(self, register, cx),
+        }
+        Ok(())
+    }
+
+    fn peek(&self, offset: u32, now: u64) -> Option<u32> {
+        Some(self.get(offset & !3, now).unwrap_or(0))
+    }
+
+    fn reset(&mut self, cx: &mut Context) {
+        Peripheral::reset(self, cx);
+    }
+
+    fn wake(&mut self, cx: &mut Context) {
+        Peripheral::wake(self, cx);
+    }
+
+    fn sense(&mut self, change: &WireChange, cx: &mut Context) {
+        Peripheral::sense(self, change, cx);
+    }
+
+    fn reads_host_input(&self) -> bool {
+        Peripheral::reads_host_input(self)
+    }
+
+    fn pending_exit(&self) -> Option<Stop> {
+        Peripheral::pending_exit(self)
+    }
+
+    fn is_steady(&self, offset: u32) -> bool {
+        !self.is_volatile(offset & !3)
+    }
+}
+
+/// A device's clock, measured against the core's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct DeviceClock {
+    pub hz: u64,
+    pub core_hz: u64,
+}
+
+impl DeviceClock {
+    /// Centuries away at real rates. A clock stops here, so that its count never runs backwards and sums cannot overflow.
+    const LAST_TICK: u64 = 1 << 62;
+
+    /// How often it has ticked by core cycle `now`.
+    pub fn ticks(self, now: u64) -> u64 {
+        (u128::from(now) * u128::from(self.hz) / u128::from(self.core_hz)).min(Self::LAST_TICK.into()) as u64
+    }
+
+    /// The first core cycle by which it has ticked `ticks` times, unless that is out of any run's reach.
+    pub fn cycle_of(self, ticks: u64) -> Option<u64> {
+        let cycle = (u128::from(ticks) * u128::from(self.core_hz)).div_ceil(self.hz.into());
+        (cycle < END_OF_TIME.into() && ticks <= Self::LAST_TICK).then_some(cycle as u64)
+    }
+}
+
+#[test]
+fn a_clock_far_faster_than_the_core_never_runs_backwards() {
+    let clock = DeviceClock { hz: 4_000_000_000, core_hz: 8 };
+    assert!((0..64).map(|bit| clock.ticks(1 << bit)).is_sorted());
+    assert_eq!((clock.ticks(2), clock.cycle_of(clock.ticks(1 << 59) + 1)), (1_000_000_000, None));
+}

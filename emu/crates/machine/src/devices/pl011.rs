@@ -1,0 +1,196 @@
+//! The PrimeCell UART PL011 (Arm DDI 0183). Bytes leave at once, and arrive one at a time when there is room.
+
+use emu_base::finding::{Code, Finding};
+use serde::{Deserialize, Serialize};
+
+use crate::BadState;
+use crate::bus::{Context, Line, Stateful};
+use crate::devices::peripheral::Peripheral;
+use crate::devices::shutdown::{ShutdownDetector, ShutdownState};
+use crate::devices::uart::{POLL_CYCLES, READS_OF_A_LISTENER};
+use crate::devices::{DeviceModel, Wiring};
+use crate::host::{PortId, Received};
+use crate::machine::Stop;
+
+const DATA: u32 = 0x00;
+const FLAGS: u32 = 0x18;
+const CONTROL: u32 = 0x30;
+const FIFO_LEVELS: u32 = 0x34;
+const MASK: u32 = 0x38;
+const RAW_STATUS: u32 = 0x3C;
+const MASKED_STATUS: u32 = 0x40;
+const CLEAR: u32 = 0x44;
+const IDS: [u32; 8] = [0x11, 0x10, 0x34, 0x00, 0x0D, 0xF0, 0x05, 0xB1];
+
+const FLAG_RX_EMPTY: u32 = 1 << 4;
+const FLAG_TX_EMPTY: u32 = 1 << 7;
+const CONTROL_TRANSMITS: u32 = 1 << 8 | 1;
+const INT_RX: u32 = 1 << 4;
+const INT_TX: u32 = 1 << 5;
+
+/// A guest that reads the flags this often in a row, with no input left, has no time-out.
+const READS_IN_VAIN: u32 = 1 << 22;
+
+pub struct Pl011 {
+    port: PortId,
+    line: Line,
+    shutdown: ShutdownDetector,
+    state: State,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct State {
+    /// By offset.
+    registers: [u32; 19],
+    received: Option<u8>,
+    /// Reads of the flags since a byte was last sent.
+    idle_reads: u32,
+    input_has_ended: bool,
+}
+
+impl DeviceModel for Pl011 {
+    const NAME: &str = "pl011";
+    const INTERRUPTS: &[&str] = &["irq"];
+    const IS_UART: bool = true;
+    type Options = ();
+
+    fn new((): (), wiring: Wiring) -> Self {
+        let line = wiring.line("irq");
+        let port = wiring.host.add_port(wiring.uart.port);
+        Self { port, line, shutdown: ShutdownDetector::new(wiring.uart.shutdown), state: State::default() }
+    }
+}
+
+impl Pl011 {
+    /// Whether the guest polls for input that can never come.
+    pub fn is_polled_in_vain(&self) -> bool {
+        self.state.input_has_ended && self.state.idle_reads >= READS_IN_VAIN
+    }
+
+    fn register(&mut self, offset: u32) -> &mut u32 {
+        &mut self.state.registers[offset as usize / 4]
+    }
+
+    fn transmit(&mut self, byte: u8, cx: &mut Context) {
+        self.state.idle_reads = 0;
+        *self.register(RAW_STATUS) |= INT_TX;
+        if *self.register(CONTROL) & CONTROL_TRANSMITS != CONTROL_TRANSMITS {
+            let message = format!("{} was written to while it was off; hardware would not send that output", cx.name());
+            cx.report(Finding::warning(Code::UartDisabled, message).help("set UARTEN and TXE in UARTCR first"));
+        }
+        if self.shutdown.passes(byte, cx.now) {
+            cx.transmit(self.port, byte);
+        }
+    }
+
+    fn interrupts_on_input(&mut self) -> bool {
+        *self.register(MASK) & INT_RX != 0
+    }
+
+    fn poll(&mut self, cx: &mut Context) {
+        let listening = self.interrupts_on_input() || self.state.idle_reads >= READS_OF_A_LISTENER.into();
+        if self.state.received.is_some() || !listening {
+            return;
+        }
+        match cx.receive(self.port, true) {
+            Some(Received::Byte(byte)) => {
+                // The host can add to input that had ended.
+                self.state.input_has_ended = false;
+                self.state.received = Some(byte);
+                *self.register(RAW_STATUS) |= INT_RX;
+            }
+            Some(answer) => self.state.input_has_ended = answer == Received::Nothing,
+            None => {}
+        }
+    }
+
+    fn update(&mut self, cx: &mut Context) {
+        cx.set_line(self.line, self.get(MASKED_STATUS, cx.now) != Some(0));
+        self.shutdown.stop_if_due(cx);
+        let awaits_input = self.interrupts_on_input() && self.state.received.is_none() && !self.state.input_has_ended;
+        let next_poll = awaits_input.then(|| (cx.now / POLL_CYCLES + 1) * POLL_CYCLES);
+        cx.wake_at(self.shutdown.deadline().into_iter().chain(next_poll).min());
+    }
+}
+
+impl Peripheral for Pl011 {
+    fn get(&self, offset: u32, _now: u64) -> Option<u32> {
+        let stored = |offset: u32| self.state.registers[offset as usize / 4];
+        Some(match offset {
+            DATA => self.state.received.unwrap_or(0).into(),
+            FLAGS => FLAG_TX_EMPTY | if self.state.received.is_none() { FLAG_RX_EMPTY } else { 0 },
+            MASKED_STATUS => stored(RAW_STATUS) & stored(MASK),
+            0x04 | 0x20..=0x48 => stored(offset),
+            0xFE0..0x1000 => IDS[(offset - 0xFE0) as usize / 4],
+            _ => return None,
+        })
+    }
+
+    fn take(&mut self, offset: u32, cx: &mut Context) -> Option<u32> {
+        if offset == FLAGS {
+            self.state.idle_reads = self.state.idle_reads.saturating_add(1);
+            self.poll(cx);
+        }
+        let value = self.get(offset, cx.now);
+        if offset == DATA {
+            self.state.received = None;
+            *self.register(RAW_STATUS) &= !INT_RX;
+        }
+        self.update(cx);
+        value
+    }
+
+    fn set(&mut self, offset: u32, value: u32, cx: &mut Context) {
+        match offset {
+            DATA => self.transmit(value as u8, cx),
+            CLEAR => *self.register(RAW_STATUS) &= !value,
+            0x20..=MASK | 0x48 => *self.register(offset) = value & 0xFFFF,
+            _ => {}
+        }
+        self.update(cx);
+    }
+
+    fn reset(&mut self, cx: &mut Context) {
+        self.state = State::default();
+        *self.register(CONTROL) = 0x300;
+        *self.register(FIFO_LEVELS) = 0x12;
+        self.update(cx);
+    }
+
+    fn wake(&mut self, cx: &mut Context) {
+        self.poll(cx);
+        self.update(cx);
+    }
+
+    fn reads_host_input(&self) -> bool {
+        true
+    }
+
+    fn pending_exit(&self) -> Option<Stop> {
+        self.shutdown.exit()
+    }
+
+    fn is_volatile(&self, offset: u32) -> bool {
+        matches!(offset, DATA | FLAGS)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    uart: State,
+    shutdown: ShutdownState,
+}
+
+impl Stateful for Pl011 {
+    type State = Saved;
+
+    fn save(&self) -> Saved {
+        Saved { uart: self.state.clone(), shutdown: self.shutdown.state.clone() }
+    }
+
+    fn load(&mut self, state: Saved, _now: u64) -> Result<(), BadState> {
+        self.state = state.uart;
+        self.shutdown.state = state.shutdown;
+        Ok(())
+    }
+}

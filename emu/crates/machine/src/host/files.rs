@@ -1,0 +1,272 @@
+//! The files that the guest has open through semihosting.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom, Write};
+
+use emu_base::Error;
+use serde::{Deserialize, Serialize};
+
+use super::Sandbox;
+use super::sandbox::Refusal;
+
+const MAX_OPEN_FILES: usize = 256;
+const TEMPORARY_PREFIX: &str = "emu-tmpnam-";
+/// The magic, then one byte: SYS_EXIT_EXTENDED exists, and standard error can be opened.
+const FEATURES: &[u8] = b"SHFB\x03";
+
+/// An error number as C libraries for Arm know it, whatever the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Errno(pub u8);
+
+impl Errno {
+    const BAD_HANDLE: Self = Self(9);
+    pub const BAD_ADDRESS: Self = Self(14);
+    pub const INVALID: Self = Self(22);
+    /// EPERM, which only the sandbox gives. The host's own refusals are EACCES.
+    pub const FORBIDDEN: Self = Self(1);
+    const TOO_MANY_FILES: Self = Self(24);
+}
+
+impl From<io::Error> for Errno {
+    fn from(error: io::Error) -> Self {
+        Self(match error.kind() {
+            ErrorKind::NotFound => 2,
+            ErrorKind::PermissionDenied => 13,
+            ErrorKind::AlreadyExists => 17,
+            ErrorKind::NotADirectory => 20,
+            ErrorKind::IsADirectory => 21,
+            ErrorKind::InvalidInput => 22,
+            ErrorKind::StorageFull => 28,
+            _ => 5,
+        })
+    }
+}
+
+impl From<Refusal> for Errno {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Outside => Self::FORBIDDEN,
+            Refusal::Failed(error) => error.into(),
+        }
+    }
+}
+
+pub enum Handle {
+    Console,
+    Features(Cursor<&'static [u8]>),
+    /// Unbuffered, so that other programs see what is written at once.
+    File(OpenFile),
+}
+
+pub struct OpenFile {
+    file: File,
+    /// As the guest gave them.
+    name: String,
+    mode: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum SavedHandle {
+    Console,
+    Features { position: u64 },
+    File { name: String, mode: u32, position: u64 },
+}
+
+/// Which files are open, and where. What they hold is the host's.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct SavedFiles {
+    handles: Vec<Option<SavedHandle>>,
+    temporary_suffix: u64,
+}
+
+impl Handle {
+    pub fn read(&mut self, limit: u32) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::with_capacity(limit.min(1 << 20) as usize);
+        match self {
+            Self::Console => return Err(Errno::INVALID),
+            Self::Features(cursor) => cursor.take(limit.into()).read_to_end(&mut bytes)?,
+            Self::File(OpenFile { file, .. }) => file.take(limit.into()).read_to_end(&mut bytes)?,
+        };
+        Ok(bytes)
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<(), Errno> {
+        match self {
+            Self::File(OpenFile { file, .. }) => Ok(file.write_all(bytes)?),
+            _ => Err(Errno::BAD_HANDLE),
+        }
+    }
+
+    pub fn seek(&mut self, position: u32) -> Result<(), Errno> {
+        match self {
+            Self::Console => {}
+            Self::Features(cursor) => cursor.set_position(position.into()),
+            Self::File(OpenFile { file, .. }) => drop(file.seek(SeekFrom::Start(position.into()))?),
+        }
+        Ok(())
+    }
+
+    pub fn length(&self) -> Result<u32, Errno> {
+        match self {
+            Self::Console => Ok(0),
+            Self::Features(_) => Ok(FEATURES.len() as u32),
+            Self::File(OpenFile { file, .. }) => Ok(file.metadata()?.len().min(i32::MAX as u64) as u32),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Opening {
+    First,
+    /// For a restored machine, so the file is neither made nor emptied.
+    Again,
+}
+
+pub struct Files {
+    sandbox: Sandbox,
+    handles: Vec<Option<Handle>>,
+    /// Tells this machine's temporary files from those of others in the same directory. The guest never sees it.
+    temporary_suffix: u64,
+}
+
+impl Files {
+    pub fn new(sandbox: Sandbox) -> Self {
+        // Some libraries use 0, 1 and 2 for the console without opening it.
+        let handles = (0..3).map(|_| Some(Handle::Console)).collect();
+        Self { sandbox, handles, temporary_suffix: RandomState::new().hash_one(std::process::id()) }
+    }
+
+    /// What `SYS_TMPNAM` answers, which is the same in every run.
+    pub fn temporary_name(identifier: u8) -> String {
+        format!("{TEMPORARY_PREFIX}{identifier}")
+    }
+
+    /// `mode` counts through r, rb, r+, r+b, then the same for w and for a.
+    pub fn open(&mut self, name: &str, mode: u32) -> Result<u32, Errno> {
+        // A handle is never 0.
+        let number = (1..MAX_OPEN_FILES).find(|&number| self.handles.get(number).is_none_or(Option::is_none));
+        let number = number.ok_or(Errno::TOO_MANY_FILES)?;
+        let handle = match (name, mode) {
+            (_, 12..) => return Err(Errno::INVALID),
+            (":tt", _) => Handle::Console,
+            (":semihosting-features", _) => Handle::Features(Cursor::new(FEATURES)),
+            _ => Handle::File(self.open_file(name, mode, Opening::First)?),
+        };
+        self.handles.resize_with(self.handles.len().max(number + 1), || None);
+        self.handles[number] = Some(handle);
+        Ok(number as u32)
+    }
+
+    fn open_file(&self, name: &str, mode: u32, opening: Opening) -> Result<OpenFile, Errno> {
+        let path = self.sandbox.resolve(&self.on_host(name))?;
+        // A pipe or a device could block the run for ever.
+        if path.exists() && !path.is_file() {
+            return Err(Errno::INVALID);
+        }
+        let (writes, appends, updates) = (mode >= 4, mode >= 8, mode & 2 != 0);
+        let mut options = File::options();
+        options.read(!writes || updates).write(writes || updates).append(appends);
+        if opening == Opening::First {
+            options.create(writes).truncate(writes && !appends);
+        }
+        Ok(OpenFile { file: options.open(path)?, name: name.to_owned(), mode })
+    }
+
+    fn on_host<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        match name.starts_with(TEMPORARY_PREFIX) {
+            true => format!("{name}.{:016x}", self.temporary_suffix).into(),
+            false => name.into(),
+        }
+    }
+
+    pub(super) fn save(&self) -> SavedFiles {
+        let save = |handle: &Handle| match handle {
+            Handle::Console => SavedHandle::Console,
+            Handle::Features(cursor) => SavedHandle::Features { position: cursor.position() },
+            Handle::File(OpenFile { file, name, mode }) => {
+                // A regular file can always tell its position.
+                let position = (&*file).stream_position().unwrap_or(0);
+                SavedHandle::File { name: name.clone(), mode: *mode, position }
+            }
+        };
+        let handles = self.handles.iter().map(|handle| handle.as_ref().map(save)).collect();
+        SavedFiles { handles, temporary_suffix: self.temporary_suffix }
+    }
+
+    /// The same sandbox with the `saved` files open in it. Their contents stay as they are now.
+    pub(super) fn reopen(&self, saved: &SavedFiles) -> Result<Self, Error> {
+        let mut files =
+            Self { sandbox: self.sandbox.clone(), handles: Vec::new(), temporary_suffix: saved.temporary_suffix };
+        for handle in saved.handles.iter().take(MAX_OPEN_FILES) {
+            let reopened = handle.as_ref().map(|handle| files.reopen_handle(handle)).transpose()?;
+            files.handles.push(reopened);
+        }
+        Ok(files)
+    }
+
+    fn reopen_handle(&self, saved: &SavedHandle) -> Result<Handle, Error> {
+        match *saved {
+            SavedHandle::Console => Ok(Handle::Console),
+            SavedHandle::Features { position } => {
+                let mut cursor = Cursor::new(FEATURES);
+                cursor.set_position(position);
+                Ok(Handle::Features(cursor))
+            }
+            SavedHandle::File { ref name, mode, position } => {
+                let reopen = || -> Result<Handle, Errno> {
+                    let mut opened = self.open_file(name, mode, Opening::Again)?;
+                    opened.file.seek(SeekFrom::Start(position))?;
+                    Ok(Handle::File(opened))
+                };
+                reopen().map_err(|_| {
+                    let name = name.escape_debug();
+                    let problem =
+                        format!("the firmware had `{name}` open in the snapshot, and it cannot be opened now");
+                    let help = "run in the same directory as before, with that file in it and the same --allow-dir";
+                    Error::new(emu_base::ErrorKind::Snapshot, problem).with_help(help)
+                })
+            }
+        }
+    }
+
+    pub fn get(&mut self, number: u32) -> Result<&mut Handle, Errno> {
+        self.handles.get_mut(number as usize).and_then(Option::as_mut).ok_or(Errno::BAD_HANDLE)
+    }
+
+    pub fn close(&mut self, number: u32) -> Result<(), Errno> {
+        self.handles.get_mut(number as usize).and_then(Option::take).map(drop).ok_or(Errno::BAD_HANDLE)
+    }
+
+    pub fn remove(&self, name: &str) -> Result<(), Errno> {
+        Ok(fs::remove_file(self.sandbox.resolve_entry(&self.on_host(name))?)?)
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), Errno> {
+        Ok(fs::rename(
+            self.sandbox.resolve_entry(&self.on_host(from))?,
+            self.sandbox.resolve_entry(&self.on_host(to))?,
+        )?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_temporary_name_is_fixed_for_the_guest_and_unique_on_the_host() {
+        let directory = tempfile::tempdir().unwrap();
+        let machine = || Files::new(Sandbox::new(directory.path()).unwrap());
+        let (mut files, mut others) = (machine(), machine());
+        let name = Files::temporary_name(7);
+        assert_eq!(name, "emu-tmpnam-7");
+        files.open(&name, 4).unwrap();
+        assert_eq!(others.open(&name, 0), Err(Errno(2)));
+        others.open(&name, 4).unwrap();
+        assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 2);
+        files.rename(&name, "kept").unwrap();
+        assert!(directory.path().join("kept").exists());
+    }
+}

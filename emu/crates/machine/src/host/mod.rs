@@ -1,0 +1,111 @@
+//! The guest's only ways to the outside: the console, serial ports and semihosting.
+//!
+//! Every effect on the host and every answer from it passes through [`Host::exchange`], so that a
+//! debugger can run a stretch again with the same input and no repeated output.
+
+mod arguments;
+mod console;
+mod files;
+mod input;
+mod journal;
+mod port;
+mod sandbox;
+mod semihosting;
+mod socket;
+mod state;
+
+use std::time::Duration;
+
+pub use arguments::{command_line, path_in, split_command_line};
+pub use console::Console;
+use emu_base::Cutoff;
+pub use files::{Errno, Files, Handle};
+pub use input::Input;
+pub use journal::{Journal, Reply};
+pub use port::{Port, PortId, Received};
+pub use sandbox::Sandbox;
+pub use semihosting::{Refused, Semihosting};
+pub use socket::Socket;
+pub use state::HostState;
+
+use crate::machine::Stop;
+
+/// The text with which TVM and Arm's core platform ask the FVP to stop.
+pub const USUAL_SHUTDOWN_TAG: &str = "EXITTHESIM";
+
+#[derive(Default)]
+pub struct Host {
+    pub console: Console,
+    /// What is typed at the console. Semihosting and the first UART share it.
+    pub input: Input,
+    /// None when semihosting is off.
+    pub semihosting: Option<Semihosting>,
+    pub journal: Journal,
+    /// It ends a wait for input and an NPU's job, as it ends a run.
+    pub cutoff: Cutoff,
+    ports: Vec<Port>,
+    /// Idle time that no real time has passed for yet.
+    idle_time: Duration,
+}
+
+impl Host {
+    /// Does `action`, unless this stretch has run before: then it gives the answer that it gave then.
+    fn exchange(&mut self, action: impl FnOnce(&mut Host) -> Result<Reply, Stop>) -> Result<Reply, Stop> {
+        if let Some(reply) = self.journal.replay() {
+            return Ok(reply);
+        }
+        let result = action(self);
+        // A wait that was cut short is begun again when the run goes on.
+        if !matches!(result, Err(Stop::Interrupted | Stop::Timeout)) {
+            self.journal.record(result.as_ref().ok());
+        }
+        result
+    }
+
+    /// Shows output that does not yet end in a newline.
+    pub fn flush(&mut self) -> Result<(), Stop> {
+        self.console.catch_up()?;
+        for port in &mut self.ports {
+            port.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Blocks until the console has input or has ended, and takes up to `limit` bytes.
+    pub fn read_console(&mut self, limit: usize) -> Result<Vec<u8>, Stop> {
+        const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+        self.flush()?;
+        self.input.open()?;
+        while !self.input.wait(STOP_CHECK_INTERVAL) && self.input.may_bring_more() {
+            self.cutoff.check()?;
+        }
+        Ok(std::iter::from_fn(|| self.input.take()).take(limit).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replay_has_the_same_input_and_no_output() {
+        let mut host = Host::default();
+        let port = host.add_port(Port::console(true));
+        let echo = |host: &mut Host| {
+            let received = host.receive(port, true).unwrap();
+            host.transmit(port, b'.').unwrap();
+            received
+        };
+        host.journal.start_recording();
+        host.input.push(b"a");
+        let first = [echo(&mut host), echo(&mut host)];
+        assert_eq!(first, [Received::Byte(b'a'), Received::Nothing]);
+
+        host.input.push(b"b");
+        host.journal.rewind(0);
+        assert_eq!([echo(&mut host), echo(&mut host)], first);
+        assert_eq!(host.console.captured(), b"..");
+        assert_eq!(echo(&mut host), Received::Byte(b'b'));
+        assert_eq!(host.console.captured(), b"...");
+    }
+}

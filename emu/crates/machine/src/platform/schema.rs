@@ -1,0 +1,82 @@
+//! What one platform file may say. Every field is optional, since a file may extend another.
+
+use npu_model::{Family, Port, Variant};
+use serde::Deserialize;
+
+use super::overlay::Overlay;
+use super::values::{Entries, List, Parsed, Size};
+use crate::cpu::CoreModel;
+use crate::devices::ModelEntry;
+
+macro_rules! layers {
+    ($(struct $name:ident { $($field:ident: $kind:ty,)* })*) => {$(
+        #[derive(Clone, Default, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "entries of the form `key: value`")]
+        pub struct $name { $(#[serde(deserialize_with = "Overlay::read")] pub $field: $kind,)* }
+
+        impl Overlay for $name {
+            fn overlay(&mut self, newer: &Self) {
+                $(self.$field.overlay(&newer.$field);)*
+            }
+        }
+    )*};
+}
+
+pub type Field<T> = Option<Parsed<T>>;
+
+layers! {
+    struct Layer {
+        description: Option<String>,
+        extends: Option<String>,
+        cpu: CpuLayer,
+        npu: NpuLayer,
+        fill: Option<List<u32>>,
+        memories: Entries<String, MemoryLayer>,
+        devices: Entries<String, DeviceLayer>,
+    }
+
+    struct CpuLayer {
+        core: Field<CoreModel>,
+        clock: Field<u32>,
+        vector_table: Field<u32>,
+        non_secure_vector_table: Field<u32>,
+        interrupts: Field<u32>,
+        priority_bits: Field<u32>,
+        mpu_regions: Field<u32>,
+        non_secure_mpu_regions: Field<u32>,
+        sau_regions: Field<u32>,
+        secure_address_mask: Field<u32>,
+        pacbti: Field<bool>,
+    }
+
+    struct NpuLayer {
+        default: Field<Variant>,
+        families: Option<List<Family>>,
+    }
+
+    struct MemoryLayer {
+        enabled: Field<bool>,
+        base: Field<u32>,
+        secure_alias: Field<u32>,
+        aliases: Option<List<u32>>,
+        size: Field<Size>,
+        npu: Field<bool>,
+        read_only: Field<bool>,
+        fill: Option<List<u32>>,
+    }
+
+    struct DeviceLayer {
+        enabled: Field<bool>,
+        model: Field<ModelEntry>,
+        base: Field<u32>,
+        secure_alias: Field<u32>,
+        size: Field<Size>,
+        irq: Field<u32>,
+        irqs: Entries<String, Parsed<u32>>,
+        clock: Field<u32>,
+        values: Entries<u32, Parsed<u32>>,
+        guards: Field<Size>,
+        block_size: Field<Size>,
+        port: Field<Port>,
+    }
+}

@@ -1,0 +1,180 @@
+//! Things that lie on each other, or where there is no memory.
+
+use std::ops::Range;
+
+use emu_base::finding::{Code, Finding};
+use emu_base::units::Bytes;
+use emu_machine::cpu::PRIVATE_PERIPHERAL_BUS;
+
+use super::{MAX_OF_A_KIND, is_main_bss};
+use crate::diagnose::areas::{Area, is_heap};
+use crate::diagnose::firmware::{FirmwareInfo, mentions, show_range, span};
+use crate::image::Section;
+
+/// Addresses that the image lays claim to.
+struct Claim<'a> {
+    /// None for a segment.
+    section: Option<&'a Section>,
+    range: Range<u64>,
+    /// It is the stored form of a section that runs elsewhere.
+    stored: bool,
+}
+
+impl Claim<'_> {
+    fn describe(&self) -> String {
+        let name = self.section.map_or("a segment", |section| &section.name);
+        format!("{}{name} ({})", if self.stored { "the stored copy of " } else { "" }, show_range(&self.range))
+    }
+}
+
+fn section_claims<'a>(firmware: &FirmwareInfo<'a>) -> Vec<Claim<'a>> {
+    let claims = firmware.sections().flat_map(|section| {
+        let stored = firmware.copied_from(section).map(|address| (span(address, section.size), true));
+        let ranges = [(section.run_range(), false)].into_iter().chain(stored);
+        ranges.map(move |(range, stored)| Claim { section: Some(section), range, stored })
+    });
+    claims.collect()
+}
+
+fn segment_claims<'a>(firmware: &FirmwareInfo<'a>) -> Vec<Claim<'a>> {
+    let ranges = firmware.images().flat_map(|image| &image.segments).map(|segment| segment.load_range());
+    ranges.filter(|range| !range.is_empty()).map(|range| Claim { section: None, range, stored: false }).collect()
+}
+
+pub fn outside_memory(firmware: &FirmwareInfo) -> Vec<Finding> {
+    let platform = firmware.platform;
+    let judge = |claim: &Claim| {
+        let outside = platform.first_outside_memory(claim.range.clone())?;
+        let start = claim.range.start as u32;
+        // An empty section can give names to registers.
+        let is_empty = claim.section.is_some_and(|section| section.load_address.is_none());
+        if is_empty && (platform.device_at(start).is_some() || PRIVATE_PERIPHERAL_BUS.contains(start)) {
+            return None;
+        }
+        let problem = match platform.memory_at(start) {
+            Some((memory, _)) => {
+                let (excess, size) = (Bytes(claim.range.end - outside), Bytes(memory.place.size.into()));
+                format!("runs {excess} past the end of {}, which has {size} on {}", memory.name, platform.name)
+            }
+            None => format!("is where {} has no memory", platform.name),
+        };
+        let mut finding = Finding::error(Code::OutsideMemory, format!("{} {problem}", claim.describe()));
+        let objects = claim.section.and_then(|section| firmware.list_objects(section, section.run_range()));
+        finding.notes.extend(objects.map(|objects| format!("it holds: {objects}")));
+        Some(
+            finding
+                .help("correct MEMORY in the linker script or choose another --platform; `emu map` lists the memories"),
+        )
+    };
+    let all = |claims: Vec<Claim>| claims.iter().filter_map(judge).take(MAX_OF_A_KIND).collect::<Vec<_>>();
+    Some(all(section_claims(firmware)))
+        .filter(|found| !found.is_empty())
+        .unwrap_or_else(|| all(segment_claims(firmware)))
+}
+
+/// Whether the two sections take turns at one address, each stored in a place of its own.
+fn is_overlay(firmware: &FirmwareInfo, a: &Section, b: &Section) -> bool {
+    // GNU ld defines this symbol for the members of an OVERLAY.
+    let is_declared = |section: &Section| {
+        let name: String = section.name.chars().filter(|&c| c.is_alphanumeric() || c == '_').collect();
+        firmware.symbol(&format!("__load_start_{name}")).is_some()
+    };
+    let has_own_segment = || {
+        let segments = firmware.images().flat_map(|image| &image.segments);
+        let mut stored = segments.filter(|s| s.run_address == a.address).map(|s| s.load_address);
+        stored.next().is_some_and(|first| stored.any(|other| other != first))
+    };
+    a.address == b.address
+        && match (a.load_address, b.load_address) {
+            (Some(first), Some(second)) => first != second,
+            (None, None) => is_declared(a) || is_declared(b) || has_own_segment(),
+            _ => is_declared(a) && is_declared(b),
+        }
+}
+
+/// Whether `section` is one of several that take turns at its address.
+pub fn is_overlaid(firmware: &FirmwareInfo, section: &Section) -> bool {
+    firmware.sections().any(|other| !std::ptr::eq(other, section) && is_overlay(firmware, section, other))
+}
+
+pub fn overlaps(firmware: &FirmwareInfo) -> Vec<Finding> {
+    let found = overlaps_among(firmware, section_claims(firmware));
+    // A segment also loads the padding between its sections, and some files have no sections.
+    if found.is_empty() { overlaps_among(firmware, segment_claims(firmware)) } else { found }
+}
+
+fn overlaps_among(firmware: &FirmwareInfo, mut claims: Vec<Claim>) -> Vec<Finding> {
+    /// Each claim is compared with this many of the next ones at most.
+    const NEIGHBOURS: usize = 64;
+    claims.sort_by_cached_key(|claim| firmware.canonical(claim.range.start as u32));
+    let pairs = claims.iter().enumerate().flat_map(|(index, a)| {
+        let later = claims[index + 1..].iter().take(NEIGHBOURS);
+        later.map_while(move |b| Some((a, b, firmware.shared(&a.range, &b.range)?)))
+    });
+    pairs.filter_map(|(a, b, shared)| judge_overlap(firmware, a, b, &shared)).take(MAX_OF_A_KIND).collect()
+}
+
+fn judge_overlap(firmware: &FirmwareInfo, a: &Claim, b: &Claim, shared: &Range<u64>) -> Option<Finding> {
+    let both_run = !a.stored && !b.stored;
+    let sections = a.section.zip(b.section);
+    let is_stack = |section: &Section| mentions(&section.name, &["stack"]);
+    // A heap or a pool may take over a stored copy once start-up is done with it.
+    let is_used_later =
+        |section: &Section| section.load_address.is_none() && !is_stack(section) && !is_main_bss(section);
+    let message = format!("{} overlaps {} by {}", a.describe(), b.describe(), Bytes(shared.end - shared.start));
+    let mut finding = match sections {
+        Some((a, b)) if both_run && (is_stack(a) && is_heap(b) || is_heap(a) && is_stack(b)) => {
+            Finding::error(Code::StackHeapOverlap, message)
+        }
+        Some((a, b)) if both_run && is_overlay(firmware, a, b) => return None,
+        Some(_) if both_run => Finding::error(Code::SectionOverlap, message),
+        Some((first, second)) if !a.stored && is_used_later(first) || !b.stored && is_used_later(second) => {
+            return None;
+        }
+        _ => Finding::error(Code::LoadOverlap, message),
+    };
+    if !a.range.contains(&b.range.start) {
+        let memory = firmware.platform.memory_at(a.range.start as u32)?.0;
+        finding.notes.push(format!("the two address ranges are aliases of {}", memory.name));
+    }
+    for (claim, other) in [(a, b), (b, a)].into_iter().filter(|(claim, _)| !claim.stored) {
+        let Some(section) = claim.section else { continue };
+        let objects = firmware.list_objects(section, firmware.shared(&claim.range, &other.range)?);
+        finding.notes.extend(objects.map(|objects| format!("there in {}: {objects}", section.name)));
+    }
+    Some(finding.help("give each its own addresses in the linker script"))
+}
+
+/// A stack or heap that only symbols mark out is not guarded by the linker.
+pub fn stack_and_heap(firmware: &FirmwareInfo) -> Vec<Finding> {
+    let (stack, heap) = (firmware.main_stack(), firmware.heap());
+    let clash = |code, a: &Area, b: &Area| {
+        let shared = firmware.shared(&a.range, &b.range)?;
+        let [a, b] = [a, b].map(|area| format!("{} ({})", area.name, show_range(&area.range)));
+        let message = format!("{a} overlaps {b} by {}", Bytes(shared.end - shared.start));
+        Some(Finding::error(code, message).help("make one of them smaller, or move it to another memory"))
+    };
+    let mut found = Vec::new();
+    if let Some((stack, heap)) = stack.as_ref().zip(heap.as_ref()).filter(|(a, b)| !(a.reserved && b.reserved)) {
+        found.extend(clash(Code::StackHeapOverlap, stack, heap));
+    }
+    for area in stack.iter().chain(&heap).filter(|area| !area.reserved) {
+        let others = firmware.sections().filter(|section| !mentions(&section.name, &["stack", "heap"]));
+        let in_use = others.filter(|section| {
+            let shared = firmware.shared(&section.run_range(), &area.range);
+            shared.is_some_and(|shared| {
+                firmware.objects_in(section, shared).any(|object| span(object.address, object.size) != area.range)
+            })
+        });
+        found.extend(
+            in_use.filter_map(|section| clash(Code::SectionOverlap, area, &Area::of(section))).take(MAX_OF_A_KIND),
+        );
+    }
+    if let Some(heap) = heap.filter(|heap| !heap.reserved)
+        && let Some(outside) = firmware.platform.first_outside_memory(heap.range.clone())
+    {
+        let message = format!("{} ({}) leaves memory at {outside:#010x}", heap.name, show_range(&heap.range));
+        found.push(Finding::warning(Code::OutsideMemory, message).help("correct MEMORY in the linker script"));
+    }
+    found
+}

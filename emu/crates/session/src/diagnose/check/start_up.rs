@@ -1,0 +1,124 @@
+//! Watches what start-up code writes, from reset to `main`.
+
+use std::ops::Range;
+
+use emu_base::finding::{Code, Finding};
+use emu_machine::bus::{Bus, Direction};
+use emu_machine::cpu::Cpu;
+use emu_machine::machine::Step;
+use emu_machine::{BadState, ensure};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::thread_local::check_thread_pointer;
+use super::verdicts::judge;
+use crate::diagnose::firmware::{FirmwareInfo, span};
+
+/// Past this many separate runs of stores the code is no longer start-up code.
+const MAX_SWEEPS: usize = 1 << 18;
+
+/// One store instruction in one frame: its address and the stack pointer.
+pub type Site = (u32, u32);
+
+/// Stores that one site made in a row, at even steps.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sweep {
+    pub site: Site,
+    /// From the lowest byte to the highest. An unrolled loop leaves gaps, which its other stores fill.
+    pub range: Range<u64>,
+    pub stores: u32,
+    /// The instruction count at its first store, and at its last.
+    pub time: Range<u64>,
+}
+
+impl Sweep {
+    fn extend(&mut self, site: Site, stored: &Range<u64>, now: u64) -> bool {
+        /// The most that one turn of an unrolled loop writes, and the most instructions that it takes.
+        const TURN: u64 = 64;
+        let is_next =
+            stored.start.wrapping_sub(self.range.end) < TURN || self.range.start.wrapping_sub(stored.end) < TURN;
+        let is_repeat = self.range == *stored;
+        let continues = self.site == site && (is_repeat || is_next && now - self.time.end <= TURN);
+        if continues && !is_repeat {
+            self.range = self.range.start.min(stored.start)..self.range.end.max(stored.end);
+            self.stores += 1;
+            self.time.end = now;
+        }
+        continues
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StartUp {
+    main: Option<u32>,
+    /// The instruction count at which it gives up.
+    budget: u64,
+    sweeps: Vec<Sweep>,
+    /// The latest sweep of each store instruction.
+    #[serde(skip)]
+    latest: FxHashMap<u32, usize>,
+}
+
+impl StartUp {
+    /// Every instruction that it watches is interpreted, so it watches at most `budget` of them.
+    pub fn new(firmware: &FirmwareInfo, budget: u64) -> Self {
+        let main = firmware.images().next().and_then(|image| image.symbols().named("main")).map(|main| main.address);
+        Self { main, budget, sweeps: Vec::new(), latest: FxHashMap::default() }
+    }
+
+    /// Notes a step, and says whether it is the last one to be watched.
+    #[inline(never)]
+    pub fn ends_with(&mut self, step: &Step, cpu: &Cpu) -> bool {
+        for access in step.accesses.iter().filter(|access| access.direction == Direction::Write) {
+            self.note_store(
+                (step.address, cpu.r[13]),
+                span(access.address, access.size.into()),
+                cpu.clock.instructions,
+            );
+        }
+        Some(cpu.pc) == self.main || self.is_spent(cpu.clock.instructions)
+    }
+
+    pub fn note_store(&mut self, site: Site, range: Range<u64>, now: u64) {
+        let latest = self.latest.entry(site.0).or_insert(usize::MAX);
+        if !self.sweeps.get_mut(*latest).is_some_and(|sweep| sweep.extend(site, &range, now)) {
+            *latest = self.sweeps.len();
+            self.sweeps.push(Sweep { site, range, stores: 1, time: now..now });
+        }
+    }
+
+    pub fn check_saved(&self, instructions: u64) -> Result<(), BadState> {
+        let is_possible = |Sweep { range, time, stores, .. }: &Sweep| {
+            range.start < range.end
+                && range.end <= (1 << 32) + 16
+                && time.start <= time.end
+                && time.end <= instructions
+                && (1..u32::MAX / 2).contains(stores)
+        };
+        ensure(self.sweeps.iter().all(is_possible), "the record of start-up")
+    }
+
+    /// Goes on from a saved one.
+    pub fn resumed(saved: &Self) -> Self {
+        let latest = saved.sweeps.iter().enumerate().map(|(index, sweep)| (sweep.site.0, index)).collect();
+        Self { latest, ..saved.clone() }
+    }
+
+    pub fn is_spent(&self, instructions: u64) -> bool {
+        instructions >= self.budget || self.sweeps.len() >= MAX_SWEEPS
+    }
+
+    pub fn judge_stores(self, firmware: &FirmwareInfo, reached_main: bool, bus: &Bus) -> Vec<Finding> {
+        judge(firmware, self.sweeps, reached_main, &bus.memory)
+    }
+
+    /// Start-up that has not reached `main` is judged only by what more time could not mend.
+    pub fn judge(self, firmware: &FirmwareInfo, cpu: &Cpu, bus: &mut Bus) -> Vec<Finding> {
+        let reached_main = Some(cpu.pc) == self.main;
+        let mut found = self.judge_stores(firmware, reached_main, bus);
+        if found.iter().all(|finding| finding.code != Code::TlsOverlap) {
+            found.extend(check_thread_pointer(firmware, cpu, bus));
+        }
+        found
+    }
+}

@@ -1,0 +1,131 @@
+//! Whether the core finds a vector table at reset, and whether its entries can work.
+
+use emu_base::finding::{Code, Finding};
+use emu_isa::{Op, SystemOp};
+use emu_machine::cpu::Reg;
+
+use crate::diagnose::firmware::FirmwareInfo;
+use crate::diagnose::run::exception_name;
+
+/// VTOR has no bits below this.
+pub const ALIGNMENT: u32 = 128;
+
+pub fn check(firmware: &FirmwareInfo) -> Vec<Finding> {
+    let table = firmware.platform.cpu.init_svtor;
+    let words = firmware.loaded_word(table).zip(firmware.loaded_word(table.wrapping_add(4)));
+    match words {
+        Some((sp, reset)) if is_entry_point(firmware, reset & !1) => entries(firmware, table, sp, reset & !1),
+        _ => vec![missing(firmware, table, words)],
+    }
+}
+
+fn is_entry_point(firmware: &FirmwareInfo, address: u32) -> bool {
+    let is_elf_entry = firmware.images().any(|image| image.entry.is_some_and(|entry| entry & !1 == address));
+    match firmware.locate(address) {
+        Some((debug, section, linked)) => {
+            let symbols = debug.image.symbols();
+            let starts_function = symbols.function_at(linked).is_none_or(|function| function.address == linked);
+            is_elf_entry
+                || section.executable && (starts_function || symbols.labels().any(|label| label.address == linked))
+        }
+        None => firmware.images().any(|image| image.sections.is_empty()) && firmware.loaded_word(address).is_some(),
+    }
+}
+
+fn is_stack_top(firmware: &FirmwareInfo, sp: u32) -> bool {
+    firmware.platform.memory_at(sp.wrapping_sub(4)).is_some_and(|(memory, _)| !memory.read_only)
+}
+
+/// Where the image has a stack pointer followed by its entry point.
+fn table_elsewhere(firmware: &FirmwareInfo) -> Option<(u32, u32)> {
+    firmware.images().find_map(|image| {
+        let entry = (image.entry? | 1).to_le_bytes();
+        image.segments.iter().find_map(|segment| {
+            let bytes = image.segment_bytes(segment);
+            let mut starts = memchr::memmem::find_iter(bytes, &entry).filter_map(|at| at.checked_sub(4));
+            // On the wrong platform the stack may be in no memory, but the image still has a name for it.
+            let is_stack = |sp| is_stack_top(firmware, sp) || image.symbols().labels().any(|label| label.address == sp);
+            let start = starts
+                .find(|&at| bytes[at..].first_chunk().is_some_and(|sp| is_stack(u32::from_le_bytes(*sp))))?
+                as u32;
+            Some((segment.load_address.wrapping_add(start), segment.run_address.wrapping_add(start)))
+        })
+    })
+}
+
+fn missing(firmware: &FirmwareInfo, table: u32, words: Option<(u32, u32)>) -> Finding {
+    let entry = firmware.images().find_map(|image| image.entry).map(|entry| entry & !1);
+    let handler =
+        entry.and_then(|entry| firmware.function_at(entry)).map_or("the entry point".into(), |f| f.demangled());
+    let found = match words {
+        Some((sp, pc)) => format!("it takes SP = {sp:#010x} and PC = {pc:#010x} from {}", firmware.data(table)),
+        None => "nothing is loaded there".to_owned(),
+    };
+    let message = format!("there is no vector table at {table:#010x}, so the core never reaches {handler}");
+    let finding = Finding::error(Code::VectorTableMissing, message).note(found);
+    let Some((stored, linked)) = table_elsewhere(firmware) else {
+        return finding.help(
+            "the image has no table at all; keep it in the linker script with KEEP(*(.vectors)), first in that memory",
+        );
+    };
+    let finding = finding.note(format!("the image's table is {}, loaded at {stored:#010x}", firmware.data(linked)));
+    if stored.is_multiple_of(ALIGNMENT) {
+        finding.help(format!("link it at {table:#010x}, or give --vector-table {stored:#x} (for an FVP, INITSVTOR)"))
+    } else {
+        let help = format!(
+            "a table must be aligned to at least {ALIGNMENT} bytes; put it first in the memory at {table:#010x}"
+        );
+        Finding { code: Code::VectorTableMisaligned, ..finding }.help(help)
+    }
+}
+
+/// Whether the reset handler sets a stack pointer of its own before it uses one.
+fn sets_own_stack(firmware: &FirmwareInfo, reset: u32) -> bool {
+    let Some((debug, _, start)) = firmware.locate(reset) else { return false };
+    let image = debug.image;
+    let code = std::iter::successors(image.instruction_at(start), |insn| image.instruction_at(insn.next_address()));
+    let mut before_use = code.take(32).map(|insn| insn.op).take_while(|op| {
+        !matches!(op, Op::StoreMultiple { n: Reg::SP, .. } | Op::Call { .. } | Op::Alu { d: Reg::SP, n: Reg::SP, .. })
+    });
+    before_use.any(|op| {
+        matches!(
+            op,
+            Op::Alu { d: Reg::SP, .. }
+                | Op::Load { t: Reg::SP, .. }
+                | Op::System(SystemOp::WriteSpecial { sysm: 8, .. })
+        )
+    })
+}
+
+fn entries(firmware: &FirmwareInfo, table: u32, sp: u32, reset: u32) -> Vec<Finding> {
+    let invalid = |message: String| Finding::error(Code::VectorTableInvalid, message);
+    let mut found = Vec::new();
+    if !is_stack_top(firmware, sp) && !sets_own_stack(firmware, reset) {
+        let message =
+            format!("the initial stack pointer is {sp:#010x}, and {} has no RAM below it", firmware.platform.name);
+        let labels = firmware.images().flat_map(|image| image.symbols().labels()).filter(|label| label.address == sp);
+        let mut finding = invalid(message).help("correct the size of the stack's memory in the linker script");
+        finding.notes.extend(labels.take(3).map(|label| format!("that is the value of {}", label.name)));
+        found.push(finding);
+    }
+    if let Some(section) = firmware.section_at(reset).filter(|section| firmware.copied_from(section).is_some()) {
+        let message =
+            format!("the reset handler {} is in {}, which nothing has copied yet", firmware.code(reset), section.name);
+        found.push(invalid(message).help("link the start-up code at the address where it is stored"));
+    }
+    let count = firmware.object_at(table).map_or(16, |(object, _)| (object.size / 4).clamp(2, 496));
+    let without_thumb_bit = (1..count).find_map(|number| {
+        let handler =
+            firmware.loaded_word(table.wrapping_add(4 * number)).filter(|&word| word != 0 && word & 1 == 0)?;
+        let function = firmware.function_at(handler).filter(|function| function.address == handler)?;
+        // Entries 8 to 10 and 13 are reserved, and some vendors keep data in them.
+        (!matches!(number, 8..=10 | 13)).then_some((number as u16, function))
+    });
+    if let Some((number, function)) = without_thumb_bit {
+        let (exception, function) = (exception_name(firmware, number), function.demangled());
+        let message = format!("the vector of {exception} points at {function} with bit 0 clear, so taking it faults");
+        found
+            .push(invalid(message).help("in assembly, mark the handler with `.thumb_func` or `.type NAME, %function`"));
+    }
+    found
+}

@@ -1,0 +1,267 @@
+//! Judges what start-up code wrote: sections that it missed, and sections that it overwrote.
+
+use std::ops::Range;
+
+use emu_base::finding::{Code, Finding};
+use emu_machine::bus::Memory;
+
+use super::MAX_OF_A_KIND;
+use super::placement::is_overlaid;
+use super::references::{can_copy, is_in_copy_table, places_holding};
+use super::start_up::Sweep;
+use super::thread_local::Unreserved;
+use crate::diagnose::firmware::{FirmwareInfo, intersection, mentions, show_range, span, takes_room};
+use crate::image::{Image, Section};
+
+/// Larger variables in a further `.bss` are taken for buffers that need no clearing.
+const SMALLEST_BUFFER: u32 = 1024;
+
+/// Whether the section's name says that nothing is meant to initialise it.
+pub fn is_left_alone(section: &Section) -> bool {
+    let words =
+        ["noinit", "no_init", "uninit", "preserve", "persist", "retain", "retention", "backup", "stack", "heap"];
+    mentions(&section.name, &words)
+}
+
+/// The section in which C puts the variables that start as zero.
+pub fn is_main_bss(section: &Section) -> bool {
+    matches!(section.name.as_str(), ".bss" | "bss")
+}
+
+/// Whether a sweep is the main part of a loop that starts at `whole` and writes all of it.
+fn covers(sweep: &Range<u64>, whole: &Range<u64>) -> bool {
+    /// What the loop's other stores may take care of.
+    const ENDS: u64 = 64;
+    intersection(sweep, whole).is_some() && sweep.start.abs_diff(whole.start) < ENDS && sweep.end + ENDS > whole.end
+}
+
+struct Judge<'a, 'b> {
+    firmware: &'b FirmwareInfo<'a>,
+    /// Its ranges are canonical.
+    sweeps: Vec<Sweep>,
+    /// All that was written: canonical, disjoint and in order.
+    written: Vec<Range<u64>>,
+    complete: bool,
+    memory: &'b Memory,
+}
+
+/// `complete` says that start-up reached `main`.
+pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, memory: &Memory) -> Vec<Finding> {
+    sweeps.iter_mut().for_each(|sweep| sweep.range = firmware.canonical_range(&sweep.range));
+    sweeps.sort_by_key(|sweep| sweep.range.start);
+    let mut written: Vec<Range<u64>> = Vec::new();
+    for Sweep { range, .. } in &sweeps {
+        match written.last_mut() {
+            Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+            _ => written.push(range.clone()),
+        }
+    }
+    let judge = Judge { firmware, sweeps, written, complete, memory };
+    let overlaps = Unreserved::all(firmware);
+    let cleared: Vec<_> = overlaps.iter().filter(|overlap| judge.is_wiped(overlap)).collect();
+    let mut found: Vec<_> = cleared.iter().map(|overlap| overlap.finding(firmware, "start-up clears")).collect();
+    // Only the first image starts from reset.
+    for image in firmware.images().take(1) {
+        let sections = image.sections.iter().filter(|section| section.allocated && takes_room(section));
+        let sections = sections.filter(|section| !cleared.iter().any(|overlap| std::ptr::eq(overlap.victim, *section)));
+        let verdicts = sections.filter_map(|section| {
+            let finding = match section.load_address {
+                Some(_) => judge.clobbered(image, section).or_else(|| judge.not_copied(image, section)),
+                None => judge.not_cleared(image, section),
+            };
+            finding.filter(|_| !is_overlaid(firmware, section))
+        });
+        found.extend(verdicts.take(MAX_OF_A_KIND));
+    }
+    found
+}
+
+impl<'a> Judge<'a, '_> {
+    /// The parts of the section that were not written, in its own addresses.
+    fn unwritten(&self, section: &Section) -> Vec<Range<u64>> {
+        let range = self.firmware.canonical_range(&section.run_range());
+        let first = self.written.partition_point(|written| written.end <= range.start);
+        let covered = self.written[first..].iter().take_while(|written| written.start < range.end);
+        let starts = [range.start].into_iter().chain(covered.clone().map(|written| written.end));
+        let ends = covered.map(|written| written.start).chain([range.end]);
+        let own = |address: u64| address - range.start + u64::from(section.address);
+        starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| own(start)..own(end)).collect()
+    }
+
+    /// From the first to the last byte of `range`, in the section's own addresses, that differs from the file's.
+    fn changed(&self, image: &Image, section: &Section, range: &Range<u64>) -> Option<Range<u64>> {
+        let offset = (range.start - u64::from(section.address)) as usize;
+        let expected = image.section_bytes(section).get(offset..offset + (range.end - range.start) as usize)?;
+        let mut actual = vec![0; expected.len()];
+        self.memory.read(range.start as u32, &mut actual).ok()?;
+        let mut pairs = actual.iter().zip(expected);
+        let first = pairs.clone().position(|(a, b)| a != b)?;
+        Some(range.start + first as u64..range.start + 1 + pairs.rposition(|(a, b)| a != b)? as u64)
+    }
+
+    fn is_zero(&self, range: &Range<u64>) -> bool {
+        let mut bytes = vec![1; (range.end - range.start) as usize];
+        self.memory.read(range.start as u32, &mut bytes).is_ok() && bytes.iter().all(|&byte| byte == 0)
+    }
+
+    /// Whether start-up cleared the `.tbss` at the cost of the contents under it.
+    fn is_wiped(&self, overlap: &Unreserved) -> bool {
+        let is_written = self.unwritten(overlap.victim).iter().all(|gap| intersection(gap, &overlap.shared).is_none());
+        let lost = |image: &Image| {
+            image.sections.element_offset(overlap.victim).and(self.changed(image, overlap.victim, &overlap.shared))
+        };
+        is_written && self.is_zero(&overlap.shared) && self.firmware.images().any(|image| lost(image).is_some())
+    }
+
+    /// Whether the sweep's site is one that sets up whole sections, as opposed to a constructor's use of `memset`.
+    fn sets_up_sections(&self, sweep: &Sweep, other_than: &Section) -> bool {
+        let others = self.firmware.sections().filter(|section| !std::ptr::eq(*section, other_than));
+        let mut ranges = others
+            .filter(|section| is_main_bss(section) || self.firmware.copied_from(section).is_some())
+            .map(|section| self.firmware.canonical_range(&section.run_range()));
+        ranges.any(|whole| {
+            let mut same_site = self.sweeps.iter().filter(|other| other.site == sweep.site && other.time != sweep.time);
+            same_site.any(|other| covers(&other.range, &whole))
+        })
+    }
+
+    /// A loop changed the section's contents: it ran in from outside, or it is the loop that sets up other sections.
+    fn clobbered(&self, image: &Image, section: &'a Section) -> Option<Finding> {
+        let whole = self.firmware.canonical_range(&section.run_range());
+        let first = self.written.partition_point(|written| written.end <= whole.start);
+        self.written.get(first).filter(|written| written.start < whole.end)?;
+        let touching = || self.sweeps.iter().filter(|sweep| intersection(&sweep.range, &whole).is_some());
+        let (sweep, lost, is_the_copy) = touching().filter(|sweep| sweep.stores > 1).take(1024).find_map(|sweep| {
+            let part = self.firmware.shared(&section.run_range(), &sweep.range)?;
+            let lost = self.changed(image, section, &part)?;
+            // Bytes that were written again later are somebody else's doing.
+            let at = self.firmware.canonical_range(&lost).start;
+            let is_last = !touching().any(|later| later.time.start > sweep.time.end && later.range.contains(&at));
+            let runs_in = sweep.range.start < whole.start || sweep.range.end > whole.end;
+            let is_the_copy = self.firmware.copied_from(section).is_some()
+                && covers(&sweep.range, &whole)
+                && touching().all(|other| other.time.end >= sweep.time.start || other.stores == 1);
+            let is_wrong = is_last && (is_the_copy || runs_in || self.sets_up_sections(sweep, section));
+            is_wrong.then_some((sweep, lost, is_the_copy))
+        })?;
+        if is_the_copy && !self.is_zero(&lost) {
+            return self.miscopied(section, sweep, lost);
+        }
+        let verb = if self.is_zero(&lost) { "clears" } else { "overwrites" };
+        let message = format!("start-up {verb} the contents of {} at {}", section.name, show_range(&lost));
+        let mut finding = Finding::error(Code::StartupClobber, message);
+        finding
+            .notes
+            .extend(self.firmware.list_objects(section, lost).map(|objects| format!("overwritten: {objects}")));
+        let (start, size) = (self.firmware.data(sweep.range.start as u32), sweep.range.end - sweep.range.start);
+        let finding = finding.note(format!("{} writes {size} bytes from {start}", self.firmware.code(sweep.site.0)));
+        Some(
+            finding
+                .help("check the source, start and size that start-up is given; CMSIS tables count words, not bytes"),
+        )
+    }
+
+    fn miscopied(&self, section: &'a Section, copy: &Sweep, wrong: Range<u64>) -> Option<Finding> {
+        let stored = section.load_address?;
+        let [here, there] = [section.address, stored].map(|address| {
+            let mut bytes = vec![0; (wrong.end - wrong.start) as usize];
+            self.memory
+                .read(address.wrapping_add(wrong.start as u32 - section.address), &mut bytes)
+                .ok()
+                .map(|()| bytes)
+        });
+        // The user may have loaded other contents over the stored copy.
+        let source = self.firmware.canonical_range(&span(stored, section.size));
+        if here == there && self.written.iter().all(|written| intersection(written, &source).is_none()) {
+            return None;
+        }
+        let message = format!("start-up copies the wrong bytes to {}, which is stored at {stored:#010x}", section.name);
+        let mut finding = Finding::error(Code::SectionNotCopied, message);
+        finding.notes.extend(self.firmware.list_objects(section, wrong).map(|objects| format!("wrong: {objects}")));
+        let finding = finding.note(format!("the copy is made by {}", self.firmware.code(copy.site.0)));
+        Some(finding.help(format!(
+            "give start-up LOADADDR({}) as the source; alignment can move it past a symbol",
+            section.name
+        )))
+    }
+
+    fn not_copied(&self, image: &Image, section: &'a Section) -> Option<Finding> {
+        let stored = self.firmware.copied_from(section)?;
+        // A template is copied for each thread, to wherever that thread wants it.
+        if section.thread_local && self.unwritten(section) == [section.run_range()] {
+            return None;
+        }
+        // The core uses a vector table where it is stored.
+        if !section.executable
+            && self.firmware.canonical(stored) == self.firmware.canonical(self.firmware.platform.cpu.init_svtor)
+        {
+            return None;
+        }
+        let is_needed = |gap: &Range<u64>| {
+            gap.end - gap.start > 3 || self.firmware.objects_in(section, gap.clone()).next().is_some()
+        };
+        let gaps = self.unwritten(section).into_iter().filter(is_needed);
+        let missed = gaps.filter(|gap| self.changed(image, section, gap).is_some()).reduce(|a, b| a.start..b.end)?;
+        let is_listed = is_in_copy_table(image, stored, section.address);
+        let may_be_copied = can_copy(image, stored, section.address) || self.is_copied_later(image, section);
+        let is_begun = self
+            .sweeps
+            .iter()
+            .any(|sweep| sweep.stores > 1 && sweep.range.contains(&self.firmware.canonical(section.address).into()));
+        let reason = match (self.complete, is_begun) {
+            (true, true) => "the copy stops short",
+            (_, false) if !may_be_copied && !is_listed => "no code or table pairs the stored copy with that address",
+            (true, false) if !may_be_copied => "the copy table lists it, but start-up does not carry that entry out",
+            _ => return None,
+        };
+        let (name, range) = (&section.name, show_range(&missed));
+        let message = format!("start-up never copies {name} to {range}, where it runs; it is stored at {stored:#010x}");
+        let mut finding = Finding::error(Code::SectionNotCopied, message).note(reason);
+        finding
+            .notes
+            .extend(self.firmware.list_objects(section, missed).map(|objects| format!("not initialised: {objects}")));
+        Some(finding.help("add it to the copy table or the range that start-up copies, or store it where it runs"))
+    }
+
+    /// Whether the section follows one that has yet to be copied, so that one copy may take in both.
+    fn is_copied_later(&self, image: &Image, section: &Section) -> bool {
+        let shift = |section: &Section| section.load_address.map(|stored| stored.wrapping_sub(section.address));
+        let before =
+            image.sections.iter().filter(|other| shift(other) == shift(section) && other.address < section.address);
+        before.take(64).any(|other| {
+            let is_pending = self.unwritten(other) == [other.run_range()] || !self.complete;
+            is_pending
+                && other.load_address.is_some_and(|stored| {
+                    can_copy(image, stored, other.address)
+                        || !self.complete && is_in_copy_table(image, stored, other.address)
+                })
+        })
+    }
+
+    fn not_cleared(&self, image: &Image, section: &'a Section) -> Option<Finding> {
+        let is_bss = mentions(&section.name, &["bss"]) && section.file_range.is_none() && !is_left_alone(section);
+        if !self.complete || !is_bss {
+            return None;
+        }
+        let holds_variable = |gap: &Range<u64>| {
+            let mut objects = self.firmware.objects_in(section, gap.clone());
+            let needs_zero = objects.any(|object| is_main_bss(section) || object.size < SMALLEST_BUFFER);
+            needs_zero && !self.is_zero(gap)
+        };
+        let missed = self.unwritten(section).into_iter().filter(holds_variable).reduce(|a, b| a.start..b.end)?;
+        // A program that knows where the section ends may clear it itself.
+        let end = span(section.address, section.size).end as u32;
+        let is_end_known = || self.firmware.section_at(end).is_none() && !places_holding(image, end).is_empty();
+        if !is_main_bss(section) && is_end_known() {
+            return None;
+        }
+        let message = format!("start-up never clears {} at {}", section.name, show_range(&missed));
+        let mut finding = Finding::error(Code::SectionNotCleared, message);
+        finding.notes.extend(self.firmware.list_objects(section, missed).map(|objects| format!("not zero: {objects}")));
+        Some(
+            finding.help(
+                "add it to the zero table or the range that start-up clears, or call it .noinit if that is meant",
+            ),
+        )
+    }
+}

@@ -1,0 +1,25 @@
+//! Says why firmware fails, in its own section, symbol and source names.
+//!
+//! - `check` finds faults in the layout, and in what start-up code does with it.
+//! - `run` notices that a run can never end, and explains how it stopped.
+//! - `sanitize` checks every access.
+//! - `aarch64` has what an AArch64 core needs in place of the last two.
+//! - [`Checks`] follows a run with them all.
+
+#[cfg(feature = "unicorn")]
+mod aarch64;
+mod areas;
+mod backtrace;
+mod check;
+mod checks;
+mod firmware;
+pub mod map;
+mod npu;
+mod run;
+mod sanitize;
+
+pub use check::{check_layout, is_about_the_image};
+pub use checks::{Checks, ChecksState, Scrutiny};
+pub use firmware::FirmwareInfo;
+pub use run::{exception_name, explain_fault, is_unrecovered};
+pub use sanitize::next_obstacle;

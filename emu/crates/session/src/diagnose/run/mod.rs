@@ -1,0 +1,98 @@
+//! Notices that a run can never end, and explains why a run stopped.
+
+mod endless;
+mod fault;
+mod handlers;
+mod stuck;
+mod taint;
+
+use emu_base::finding::{Code, Finding};
+use emu_machine::bus::Bus;
+use emu_machine::cpu::Cpu;
+use emu_machine::cpu::system::{FaultRecord, number};
+use emu_machine::machine::{Machine, Stop};
+pub use endless::EndlessLoops;
+pub use handlers::Handlers;
+
+use super::firmware::FirmwareInfo;
+use crate::diagnose::backtrace::Traced;
+
+/// `SysTick`, or `IRQ 56 (npu)`.
+pub fn exception_name(firmware: &FirmwareInfo, exception: u16) -> String {
+    const NAMES: [&str; 16] = [
+        "Thread mode",
+        "Reset",
+        "NMI",
+        "HardFault",
+        "MemManage",
+        "BusFault",
+        "UsageFault",
+        "SecureFault",
+        "exception 8",
+        "exception 9",
+        "exception 10",
+        "SVCall",
+        "DebugMonitor",
+        "exception 13",
+        "PendSV",
+        "SysTick",
+    ];
+    let Some(irq) = exception.checked_sub(number::FIRST_IRQ) else { return NAMES[usize::from(exception)].to_owned() };
+    match firmware.platform.devices.iter().find(|device| device.irqs.values().any(|&line| line == irq)) {
+        Some(device) => format!("IRQ {irq} ({})", device.name),
+        None => format!("IRQ {irq}"),
+    }
+}
+
+/// Whether a core that is stuck is so in a fault's handler, or in the default handler of an interrupt.
+pub fn is_unrecovered(firmware: &FirmwareInfo, machine: &Machine) -> bool {
+    #[cfg(feature = "unicorn")]
+    if let Some(core) = machine.core.aarch64() {
+        return super::aarch64::unreturned_fault(core).is_some();
+    }
+    machine.core.cpu().is_some_and(|cpu| {
+        !fault::unhandled(cpu).is_empty() || handlers::unhandled_interrupt(firmware, cpu, &machine.bus).is_some()
+    })
+}
+
+/// For a stop that the firmware did not bring about, on either core. `here` names the next instruction.
+pub fn explain_interruption(stop: &Stop, here: &str) -> Option<Finding> {
+    let at_here = |code, what: &str| Finding::error(code, format!("{what} in {here}"));
+    Some(match stop {
+        Stop::Unmodelled { what, help } => {
+            let finding = at_here(Code::Unmodelled, &format!("{what} is not modelled, and is needed"));
+            Finding { help: help.map(str::to_owned), ..finding }
+        }
+        Stop::InstructionLimit => at_here(Code::Limit, "the instruction limit was reached"),
+        Stop::CycleLimit => at_here(Code::Limit, "the limit of simulated time was reached"),
+        Stop::Timeout => at_here(Code::Limit, "the time limit was reached"),
+        Stop::Interrupted => at_here(Code::Interrupted, "the run was interrupted"),
+        _ => return None,
+    })
+}
+
+/// For a fault that the core has just taken.
+pub fn explain_fault(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, fault: &FaultRecord) -> Option<Finding> {
+    fault::explain(firmware, cpu, bus, &[*fault], "the debugger has stopped just before it")
+}
+
+/// Why a Cortex-M's run stopped, if the core shows that.
+pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, stop: &Stop) -> Option<Finding> {
+    let here = || firmware.code(cpu.pc);
+    let in_fault = |outcome: &str| fault::explain(firmware, cpu, bus, fault::unhandled(cpu), outcome);
+    let finding = match stop {
+        Stop::Exit { code, .. } => in_fault(&format!("the handler ended the program with status {code}"))?,
+        Stop::Lockup => fault::explain_lockup(firmware, cpu, bus),
+        Stop::Asleep | Stop::Spinning => in_fault(&format!("the handler never returns: it stays in {}", here()))
+            .or_else(|| handlers::unhandled_interrupt(firmware, cpu, bus))
+            .unwrap_or_else(|| stuck::explain(firmware, cpu, *stop == Stop::Asleep)),
+        _ => {
+            let mut finding = explain_interruption(stop, &here())?;
+            if let Some(fault) = in_fault("the handler has not returned") {
+                finding.notes.push(format!("it is handling a fault: {}", fault.message));
+            }
+            finding
+        }
+    };
+    Some(finding.traced(firmware, cpu, &bus.memory))
+}

@@ -1,0 +1,199 @@
+//! Memory that the CPU shares with the NPU: who wrote it, who is using it, and what the data cache may hide.
+//!
+//! No cache is modelled. Any line that the CPU has touched is taken to be still there, as it may be on hardware.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use emu_base::finding::{Code, Finding, Severity};
+use emu_machine::bus::{CacheEvent, Event};
+use emu_machine::cpu::Access;
+use emu_models::outcome::hazard_finding;
+use npu_model::{Job, Role};
+use rustc_hash::FxHashSet;
+
+use super::Scene;
+use super::shadow::{CACHED, DIRTY, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
+use crate::diagnose::firmware::span;
+use crate::diagnose::npu::npu_region;
+
+const LINE: u64 = 32;
+const LINES_IN_CACHE: usize = 1024;
+
+#[derive(Default)]
+pub struct Sharing {
+    /// What an access adds to the flags of its bytes: nothing while the cache is off.
+    pub cache_flags: u8,
+    /// The latest job, and where it was started.
+    job: Option<(Arc<Job>, u32)>,
+    is_running: bool,
+    /// The places in the cache that were cleaned, and invalidated, by set and way. All of them make a whole pass.
+    cleaned: FxHashSet<(u8, u8)>,
+    invalidated: FxHashSet<(u8, u8)>,
+}
+
+/// One range that a job reads or writes.
+struct Use {
+    range: Range<u64>,
+    /// None for the command stream.
+    role: Option<(Role, u8)>,
+    operation: &'static str,
+}
+
+impl Use {
+    fn is_write(&self) -> bool {
+        self.role.is_some_and(|(role, _)| role.is_write())
+    }
+}
+
+/// In the order of the stream.
+fn uses(job: &Job) -> impl Iterator<Item = Use> {
+    let stream = job.stream_address..job.stream_address + u64::from(job.stream_size);
+    let operands = job.operations.iter().flat_map(|operation| {
+        let in_memory = operation.accesses.iter().filter_map(|access| Some((access, access.region?)));
+        in_memory.flat_map(move |(access, region)| {
+            access.runs().map(move |range| Use { range, role: Some((access.role, region)), operation: operation.name })
+        })
+    });
+    std::iter::once(Use { range: stream, role: None, operation: "" }).chain(operands)
+}
+
+fn lines_of(range: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
+    (range.start / LINE..range.end.div_ceil(LINE)).map(|line| line * LINE..(line + 1) * LINE)
+}
+
+impl Sharing {
+    pub fn event(&mut self, scene: &Scene, event: &Event, shadow: &mut Shadow) -> Vec<Finding> {
+        match event {
+            Event::NpuJob(job) => return self.start(scene, job, shadow),
+            Event::NpuIdle => self.finish(scene, shadow),
+            Event::Reset => {
+                self.finish(scene, shadow);
+                self.maintain(scene, CacheEvent::Enabled(false), shadow);
+                shadow.clear_everywhere(CACHED | DIRTY | STALE);
+            }
+            Event::Cache(event) => self.maintain(scene, *event, shadow),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn maintain(&mut self, scene: &Scene, event: CacheEvent, shadow: &mut Shadow) {
+        let flags =
+            |clean: bool, invalidate: bool| (u8::from(clean) * DIRTY) | (u8::from(invalidate) * (CACHED | STALE));
+        match event {
+            CacheEvent::Enabled(enabled) => self.cache_flags = flags(enabled, enabled) & !STALE,
+            CacheEvent::Line { address, clean, invalidate } => {
+                shadow.change(
+                    scene.firmware,
+                    span(address & !(LINE as u32 - 1), LINE as u32),
+                    flags(clean, invalidate),
+                    0,
+                );
+            }
+            CacheEvent::SetWay { set, way, clean, invalidate } => {
+                let completes = |done: &mut FxHashSet<_>| {
+                    done.insert((set, way));
+                    done.len() == LINES_IN_CACHE && !std::mem::take(done).is_empty()
+                };
+                match flags(clean && completes(&mut self.cleaned), invalidate && completes(&mut self.invalidated)) {
+                    0 => {}
+                    flags => shadow.clear_everywhere(flags),
+                }
+            }
+        }
+    }
+
+    fn start(&mut self, scene: &Scene, job: &Arc<Job>, shadow: &mut Shadow) -> Vec<Finding> {
+        self.finish(scene, shadow);
+        let Scene { firmware, cpu, .. } = *scene;
+        let (mut unwritten, mut dirty) = (None, None);
+        for usage in uses(job) {
+            let range = usage.range.clone();
+            if usage.is_write() {
+                shadow.change(firmware, range, UNINITIALISED | DIRTY, WRITTEN | NPU_WRITES);
+                continue;
+            }
+            let flags = shadow.change(firmware, range.clone(), 0, NPU_READS);
+            if flags & DIRTY != 0 && dirty.is_none() && cpu.is_written_back(range.start as u32) {
+                dirty = shadow
+                    .find(firmware, range.clone(), DIRTY, DIRTY)
+                    .map(|address| self.reads(scene, job, &usage, address));
+            }
+            // A DMA also moves padding, so only one that moves nothing else counts.
+            let is_checked = usage.operation != "DMA" || flags & WRITTEN == 0;
+            if unwritten.is_none() && is_checked {
+                unwritten =
+                    shadow.find(firmware, range, WRITTEN, 0).map(|address| self.reads(scene, job, &usage, address));
+            }
+        }
+        (self.job, self.is_running) = (Some((job.clone(), scene.at)), true);
+        let unwritten = unwritten.map(|(what, note)| {
+            let finding = Finding::error(Code::NpuUninitialisedRead, format!("{what}, which nobody has written"));
+            finding
+                .note(note)
+                .help("put the whole input in place before the job starts, at the offset that the model gives")
+        });
+        let dirty = dirty.map(|(what, note)| {
+            let finding = Finding::error(
+                Code::CacheNotCleaned,
+                format!("{what}, but the CPU's write may still be in the data cache"),
+            );
+            finding.note(note).help("clean it before the job starts, for instance in the driver's ethosu_flush_dcache")
+        });
+        let races = job.hazards.iter().map(|hazard| Finding { severity: Severity::Error, ..hazard_finding(hazard) });
+        unwritten.into_iter().chain(dirty).map(|finding| scene.traced(finding)).chain(races).collect()
+    }
+
+    /// The start of a message, and a note.
+    fn reads(&self, scene: &Scene, job: &Job, usage: &Use, address: u32) -> (String, String) {
+        let note = match usage.role {
+            Some((role, region)) => {
+                format!("it is the {role} of a {}; {}", usage.operation, npu_region(scene.firmware, job, region))
+            }
+            None => "it is the command stream".to_owned(),
+        };
+        (format!("the NPU reads {}", scene.firmware.data(address)), note)
+    }
+
+    /// Lines that are in the cache when the job ends hide what it wrote.
+    fn finish(&mut self, scene: &Scene, shadow: &mut Shadow) {
+        let Some((job, _)) = self.job.as_ref().filter(|_| std::mem::take(&mut self.is_running)) else { return };
+        let firmware = scene.firmware;
+        for usage in uses(job) {
+            let Range { start, end } = usage.range;
+            shadow.change(firmware, start..end, NPU_READS | NPU_WRITES, 0);
+            let padded = start / LINE * LINE..end.next_multiple_of(LINE);
+            let may_be_hidden =
+                usage.is_write() && self.cache_flags != 0 && shadow.change(firmware, padded, 0, 0) & CACHED != 0;
+            if may_be_hidden && scene.cpu.is_cached(start as u32) {
+                for line in lines_of(&usage.range) {
+                    if shadow.change(firmware, line.clone(), 0, 0) & CACHED != 0 {
+                        shadow.change(firmware, line.start.max(start)..line.end.min(end), 0, STALE);
+                    }
+                }
+            }
+        }
+    }
+
+    /// `flags` are those of the accessed bytes that rule the access out.
+    pub fn judge_access(&self, scene: &Scene, access: &Access, flags: u8, shadow: &mut Shadow) -> Option<Finding> {
+        let (_, started_at) = self.job.as_ref()?;
+        let (code, problem, help) = if flags & (NPU_READS | NPU_WRITES) != 0 {
+            let problem =
+                if flags & NPU_WRITES != 0 { "the running NPU job writes" } else { "the running NPU job reads" };
+            (Code::NpuRace, problem, "wait for the job to end first, or use a second buffer")
+        } else if scene.cpu.is_cached(access.address) {
+            let help = "invalidate it after the job ends, for instance in the driver's ethosu_invalidate_dcache";
+            (Code::CacheNotInvalidated, "the NPU has written, but the data cache may still hold the old bytes", help)
+        } else {
+            return None;
+        };
+        if scene.bus.signals.is_allowed(code) {
+            shadow.change(scene.firmware, span(access.address, access.size.into()), flags, 0);
+            return None;
+        }
+        let finding = scene.error(code, format!("{}, which {problem}", scene.describe(access)));
+        Some(finding.note(format!("the job was started in {}", scene.firmware.code(*started_at))).help(help))
+    }
+}

@@ -1,0 +1,181 @@
+//! Firmware files, ELF or Intel HEX: the bytes to load, and the names of what is in them.
+//!
+//! Addresses are 32 bits wide, in ELF64 files too. The end of a range is 64 bits wide, so that it
+//! cannot wrap.
+
+pub mod debug;
+mod elf;
+mod error;
+mod hex;
+mod symbols;
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use emu_base::Error;
+use emu_base::files::InputFile;
+use emu_isa::{Insn, ItState, decode_at};
+pub use error::Malformed;
+pub use symbols::{Binding, Symbol, SymbolKind, Symbols};
+
+/// The instruction set that an ELF file was linked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    Arm,
+    AArch64,
+}
+
+/// A run of bytes that a loader places in memory: a `PT_LOAD` header, or adjacent HEX records.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    /// Where the loader puts the bytes (`p_paddr`).
+    pub load_address: u32,
+    /// Where the program uses them (`p_vaddr`). Start-up code copies them there.
+    pub run_address: u32,
+    /// The size at the run address (`p_memsz`). What exceeds the file's bytes is not loaded.
+    pub memory_size: u32,
+    /// The bytes, as a range of the file.
+    pub file_range: Range<usize>,
+}
+
+impl Segment {
+    /// The addresses that the loader writes.
+    pub fn load_range(&self) -> Range<u64> {
+        span(self.load_address, self.file_range.len() as u64)
+    }
+
+    /// The addresses that the running program uses.
+    pub fn run_range(&self) -> Range<u64> {
+        span(self.run_address, self.memory_size.into())
+    }
+}
+
+/// An ELF section. Sections only name things; segments say what is loaded.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    /// The run address.
+    pub address: u32,
+    pub size: u32,
+    /// Where the loader puts the contents, if a segment holds them.
+    pub load_address: Option<u32>,
+    /// `sh_type`.
+    pub kind: u32,
+    /// Whether it takes room in the target's memory, unlike debug information.
+    pub allocated: bool,
+    pub writable: bool,
+    pub executable: bool,
+    pub thread_local: bool,
+    /// The contents, as a range of the file; none for `NOBITS` sections such as `.bss`.
+    pub file_range: Option<Range<usize>>,
+}
+
+impl Section {
+    /// The addresses that the running program uses.
+    pub fn run_range(&self) -> Range<u64> {
+        span(self.address, self.size.into())
+    }
+}
+
+fn span(start: u32, length: u64) -> Range<u64> {
+    start.into()..u64::from(start) + length
+}
+
+/// A parsed firmware file.
+#[derive(Debug, Default)]
+pub struct Image {
+    pub path: PathBuf,
+    /// None for Intel HEX, which does not say.
+    pub architecture: Option<Architecture>,
+    /// The entry point as the file gives it, with its Thumb bit. A Cortex-M ignores it at reset.
+    pub entry: Option<u32>,
+    /// In file order, without empty ones.
+    pub segments: Vec<Segment>,
+    /// In file order, so that ELF section numbers index it.
+    pub sections: Vec<Section>,
+    /// The whole ELF file, or the decoded data of a HEX file.
+    bytes: Vec<u8>,
+    hex_text: Option<Vec<u8>>,
+    /// Most runs never ask for a name, so the table is read on first use.
+    symbols: OnceLock<Symbols>,
+}
+
+impl Image {
+    /// Reads an ELF or Intel HEX file, told apart by content.
+    pub fn open(file: &InputFile) -> Result<Image, Error> {
+        let image = Image::parse(file.read()?).map_err(|problem| problem.in_file(&file.path))?;
+        Ok(Image { path: file.path.clone(), ..image })
+    }
+
+    /// Parses the contents of an ELF or Intel HEX file.
+    pub fn parse(bytes: Vec<u8>) -> Result<Image, Malformed> {
+        let image = if elf::is_elf(&bytes) {
+            elf::parse(bytes)?
+        } else if hex::is_hex(&bytes) {
+            let image = hex::parse(&bytes)?;
+            Image { hex_text: Some(bytes), ..image }
+        } else {
+            return Err(Malformed::unrecognised(&bytes));
+        };
+        if image.segments.iter().all(|s| s.file_range.is_empty()) {
+            return Err(Malformed::NothingToLoad);
+        }
+        Ok(image)
+    }
+
+    /// The file as it was read.
+    pub fn file_bytes(&self) -> &[u8] {
+        self.hex_text.as_deref().unwrap_or(&self.bytes)
+    }
+
+    /// What the loader writes at the segment's load address.
+    pub fn segment_bytes(&self, segment: &Segment) -> &[u8] {
+        &self.bytes[segment.file_range.clone()]
+    }
+
+    /// The section's contents; empty for `NOBITS` sections.
+    pub fn section_bytes(&self, section: &Section) -> &[u8] {
+        let range = section.file_range.clone();
+        range.map_or(&[], |range| &self.bytes[range])
+    }
+
+    /// The first section called `name`.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name)
+    }
+
+    /// The contents that the program expects at the run address `address`, to the end of their section.
+    fn bytes_at(&self, address: u32) -> Option<&[u8]> {
+        let mut sections = self.sections.iter().filter(|section| section.allocated && section.file_range.is_some());
+        let section = sections.find(|section| section.run_range().contains(&address.into()))?;
+        self.section_bytes(section).get((address - section.address) as usize..)
+    }
+
+    pub fn word_at(&self, address: u32) -> Option<u32> {
+        self.bytes_at(address)?.first_chunk().copied().map(u32::from_le_bytes)
+    }
+
+    /// The Thumb instruction at a run address, read as if outside an IT block.
+    pub fn instruction_at(&self, address: u32) -> Option<Insn> {
+        let halfword = |at| self.bytes_at(at)?.first_chunk().copied().map(u16::from_le_bytes);
+        decode_at(halfword, address, ItState(0)).ok()
+    }
+
+    /// The sections whose contents `segment` loads.
+    pub fn sections_in(&self, segment: &Segment) -> impl Iterator<Item = &Section> {
+        let loaded = segment.file_range.clone();
+        self.sections.iter().filter(move |section| {
+            let start = section.file_range.as_ref().map(|range| range.start);
+            section.allocated && section.size > 0 && start.is_some_and(|at| loaded.contains(&at))
+        })
+    }
+
+    /// The symbol table; empty for a stripped or HEX image.
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| match self.architecture {
+            Some(_) => Symbols::new(elf::symbols(&self.bytes), &self.sections),
+            None => Symbols::default(),
+        })
+    }
+}

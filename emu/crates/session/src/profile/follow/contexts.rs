@@ -1,0 +1,171 @@
+//! Each thread and each handler has its own chain of calls, which is set aside under its stack pointer while
+//! another runs. So no knowledge of an operating system is needed.
+
+use emu_machine::machine::flow::{Kind, Record};
+
+use super::Profiler;
+use super::timeline::{Call, Timeline, Track};
+use super::tree::{NodeId, ROOT};
+use crate::profile::program::FunctionId;
+
+/// Calls that never return would pile up: past this depth the older half is forgotten.
+const MAX_FRAMES: usize = 1 << 14;
+/// Past this many, those that were set aside are taken to be dead.
+const MAX_SUSPENDED: usize = 1024;
+/// An odd address, to which nothing returns.
+const NOWHERE: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub return_address: u32,
+    /// At the call.
+    pub sp: u32,
+    pub caller: NodeId,
+    /// The function that was called or last tail-called, and since when.
+    pub function: FunctionId,
+    pub since: u64,
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub node: NodeId,
+    /// The first stands for the function in which the context started.
+    pub frames: Vec<Frame>,
+    pub track: Track,
+}
+
+pub struct Suspended {
+    context: Context,
+    address: u32,
+    since: u64,
+}
+
+impl Context {
+    pub fn idle() -> Self {
+        Self { node: ROOT, frames: Vec::new(), track: Track::Thread(0) }
+    }
+
+    fn handler(&self) -> u32 {
+        if let Track::Handler(number) = self.track { number } else { 0 }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, frame: Frame) {
+        if self.frames.len() == MAX_FRAMES {
+            self.frames.drain(1..MAX_FRAMES / 2);
+        }
+        self.frames.push(frame);
+    }
+
+    #[inline(always)]
+    pub fn pop(&mut self, now: u64, timeline: &mut Timeline) -> Option<Frame> {
+        let frame = self.frames.pop()?;
+        let depth = self.frames.len();
+        if now - frame.since >= timeline.shortest_call || depth == 0 {
+            timeline.add_call(frame.since, now, Call { track: self.track, depth, function: frame.function });
+        }
+        self.node = frame.caller;
+        Some(frame)
+    }
+
+    pub fn unwind_to(&mut self, depth: usize, now: u64, timeline: &mut Timeline) {
+        while self.frames.len() > depth {
+            self.pop(now, timeline);
+        }
+    }
+}
+
+impl Profiler {
+    #[inline(never)]
+    pub(super) fn change_context(&mut self, record: Record) {
+        match Kind(record.kind) {
+            kind @ (Kind::LEAVE | Kind::END) => {
+                self.stacks.reach(record.value);
+                self.edges.depart(record.from, 1);
+                self.left = (record.from, record.sp);
+                if kind == Kind::END {
+                    self.context.unwind_to(0, self.now, &mut self.timeline);
+                }
+            }
+            Kind::ARRIVE => self.arrive(record),
+            _ => self.change_stack(record),
+        }
+    }
+
+    fn arrive(&mut self, record: Record) {
+        self.edges.arrive(record.to, 1);
+        self.stacks.switch(record.sp, record.value != 0);
+        let (function, offset) = self.program.locate(record.to);
+        // A fault handler may have stepped over an instruction.
+        let resumed = self.take_suspended(record, |this, old| this.tree[old.context.node].function == function);
+        let is_new = resumed.is_none();
+        let next = resumed.unwrap_or_else(|| {
+            let mut frames = std::mem::take(&mut self.spare_frames);
+            frames.push(Frame { return_address: NOWHERE, sp: u32::MAX, caller: ROOT, function, since: self.now });
+            Context { node: self.tree.callee(ROOT, function, false), frames, track: self.track(record.value) }
+        });
+        self.replace_context(next);
+        if is_new && offset == 0 {
+            self.tree.nodes[self.context.node as usize].calls += 1;
+            self.note_entry(function, 0);
+        }
+    }
+
+    /// The code goes on with another stack: either a coroutine resumes here, or the same calls carry on.
+    fn change_stack(&mut self, record: Record) {
+        self.edges.arrive(record.to, 1);
+        let before = self.stacks.current;
+        match Kind(record.kind) {
+            Kind::MOVE_STACK => self.stacks.move_to(self.left.1, record.sp),
+            _ => self.stacks.switch(record.sp, record.value != 0),
+        }
+        if self.stacks.current != before {
+            let next = self.take_suspended(record, |_, _| false).unwrap_or_else(|| {
+                let frames = self.context.frames.iter().map(|&frame| Frame { since: self.now, ..frame }).collect();
+                Context { node: self.context.node, frames, track: self.track(record.value) }
+            });
+            self.replace_context(next);
+        }
+    }
+
+    fn track(&self, handler: u32) -> Track {
+        if handler == 0 { Track::Thread(self.stacks.current.unwrap_or(0)) } else { Track::Handler(handler) }
+    }
+
+    fn take_suspended(&mut self, record: Record, is_near: impl Fn(&Self, &Suspended) -> bool) -> Option<Context> {
+        let old = self.suspended.get(&record.sp).filter(|old| old.context.handler() == record.value)?;
+        let matches = old.address == record.to || is_near(self, old);
+        matches.then(|| self.suspended.remove(&record.sp)).flatten().map(|old| old.context)
+    }
+
+    fn replace_context(&mut self, next: Context) {
+        let context = std::mem::replace(&mut self.context, next);
+        let since = std::mem::replace(&mut self.context_since, self.now);
+        if context.frames.is_empty() {
+            self.spare_frames = context.frames;
+            return;
+        }
+        if let Track::Thread(thread) = context.track {
+            self.timeline.threads.extend(since, self.now, thread);
+        }
+        if self.suspended.len() == MAX_SUSPENDED {
+            self.drop_suspended();
+        }
+        let (address, sp) = self.left;
+        if let Some(mut dead) = self.suspended.insert(sp, Suspended { context, address, since: self.now }) {
+            dead.context.unwind_to(0, dead.since, &mut self.timeline);
+        }
+    }
+
+    fn drop_suspended(&mut self) {
+        let mut dead: Vec<_> = self.suspended.drain().collect();
+        dead.sort_by_key(|(sp, _)| *sp);
+        dead.into_iter().for_each(|(_, mut old)| old.context.unwind_to(0, old.since, &mut self.timeline));
+    }
+
+    /// Ends every call that is under way.
+    pub(super) fn drop_contexts(&mut self) {
+        self.replace_context(Context::idle());
+        self.drop_suspended();
+    }
+}

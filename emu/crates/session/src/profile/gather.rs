@@ -1,0 +1,179 @@
+//! Turns what the profiler has kept into figures with names.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use emu_base::finding::{Code, Finding};
+
+use super::counts::Executed;
+use super::figures::{CalleeFigures, Figures, FunctionFigures, OutputDigests};
+use super::follow::timeline::{Timeline, Track};
+use super::follow::tree::{MAX_DEPTH, MAX_NODES, ROOT, Tree};
+use super::program::{FunctionId, Program, UNNAMED};
+use super::source::{self, Coverage};
+use super::target::Target;
+use super::{Layers, Profiler, memory};
+
+/// What to work out besides the counts of functions. Reading debug information can take longer than a short run.
+#[derive(Default)]
+pub struct Detail {
+    pub lines: bool,
+    pub coverage: bool,
+    pub layers: Layers,
+}
+
+pub struct Profile {
+    pub figures: Figures,
+    pub warnings: Vec<Finding>,
+    pub(super) instructions: u64,
+    pub(super) tree: Tree,
+    /// Of the functions in the tree.
+    pub(super) names: BTreeMap<FunctionId, String>,
+    pub(super) timeline: Timeline,
+    pub(super) tracks: BTreeMap<Track, String>,
+    /// The length of the run in virtual time.
+    pub(super) cycles: u64,
+    pub(super) clock_hz: u64,
+    pub(super) coverage: Coverage,
+}
+
+impl Profiler {
+    /// `mac_units` are those of the NPU, if there is one.
+    pub(super) fn finish(
+        mut self,
+        target: &Target,
+        mac_units: u32,
+        detail: &Detail,
+        outputs: OutputDigests,
+    ) -> Profile {
+        let firmware = target.firmware;
+        let (program, tree) = (&self.program, &self.tree);
+        let mut names = BTreeMap::new();
+        for node in &tree.nodes {
+            names.entry(node.function).or_insert_with(|| program.functions[node.function as usize].name());
+        }
+        let mut functions = call_figures(tree, &names);
+        let executed = by_function(self.edges.executed(target), program);
+        let mut coverage = Coverage::new();
+        for (id, function) in (0..).zip(&program.functions) {
+            let executed = executed.get(&id).map_or(&[][..], Vec::as_slice);
+            if let Some(figures) = functions.get_mut(&id) {
+                figures.address = function.symbol.as_ref().map(|symbol| symbol.address);
+                figures.helium_instructions =
+                    executed.iter().filter(|each| each.is_vector).map(|each| each.times).sum();
+                if detail.lines {
+                    source::add_lines(figures, function, executed, firmware);
+                }
+            }
+            if detail.coverage {
+                let calls = functions.get(&id).map_or(0, |figures| figures.calls);
+                source::add_coverage(&mut coverage, function, calls, executed, firmware);
+            }
+        }
+        let mut functions: Vec<_> = functions.into_values().collect();
+        functions.sort_by_key(|function| Reverse(function.self_instructions));
+
+        let figures = Figures {
+            helium_instructions: functions.iter().map(|function| function.helium_instructions).sum(),
+            phases: self.phases.clone(),
+            functions,
+            totals_are_complete: !tree.is_cut,
+            stacks: memory::stack_figures(&self.stacks.all, firmware),
+            heap: self.heap.figures(firmware, target),
+            sizes: memory::sizes(firmware),
+            npu_jobs: self.jobs.figures(mac_units, &detail.layers),
+            outputs,
+        };
+        Profile {
+            warnings: self.warnings(&figures, detail, &coverage),
+            instructions: figures.phases.iter().map(|phase| phase.instructions).sum(),
+            tracks: track_names(&self.timeline, &figures, target),
+            figures,
+            tree: self.tree,
+            names,
+            timeline: self.timeline,
+            cycles: self.now,
+            clock_hz: target.machine.clock().hz(),
+            coverage,
+        }
+    }
+
+    fn warnings(&self, figures: &Figures, detail: &Detail, coverage: &Coverage) -> Vec<Finding> {
+        let mut warnings = Vec::new();
+        let mut warn = |applies: bool, code, message: String, help: &str| {
+            warnings.extend(applies.then(|| Finding::warning(code, message).help(help)));
+        };
+        let message = "the firmware has no function symbols, so the profile cannot name any".into();
+        warn(self.program.functions.len() == 1, Code::ProfileNoSymbols, message, "give the ELF file, unstripped");
+        let message = "the firmware has no line tables, so the coverage is empty".into();
+        warn(detail.coverage && coverage.is_empty(), Code::ProfileNoLines, message, "compile it with -g");
+        let message = format!("the run has over {MAX_NODES} chains of calls, or one of over {MAX_DEPTH} functions");
+        warn(
+            self.tree.is_cut,
+            Code::ProfileLimit,
+            message,
+            "the totals of their callers are too low; all else is exact",
+        );
+        let message = format!("{} NPU jobs are not listed by operation: there are too many", self.jobs.left_out);
+        warn(self.jobs.left_out > 0, Code::ProfileLimit, message, "the totals include them");
+        let named = figures.npu_jobs.iter().flat_map(|job| &job.operations).any(|each| each.layer.is_some());
+        let message = "the debug database fits no job that the NPU ran".into();
+        let help = "give the one that Vela wrote together with this model";
+        warn(!detail.layers.is_empty() && !named, Code::ProfileNoLayers, message, help);
+        warnings
+    }
+}
+
+/// The functions that ran an instruction, with what the tree says of them.
+fn call_figures(tree: &Tree, names: &BTreeMap<FunctionId, String>) -> BTreeMap<FunctionId, FunctionFigures> {
+    let (mut functions, mut callees) = (BTreeMap::<_, FunctionFigures>::new(), BTreeMap::<_, u64>::new());
+    for (node, total) in tree.nodes.iter().zip(tree.totals()).skip(1).filter(|(_, total)| *total > 0) {
+        let named = || FunctionFigures { name: names[&node.function].clone(), ..FunctionFigures::default() };
+        let figures = functions.entry(node.function).or_insert_with(named);
+        figures.calls += node.calls;
+        figures.self_instructions += node.instructions;
+        if !node.is_recursive {
+            figures.total_instructions += total;
+            if node.parent != ROOT {
+                *callees.entry((tree[node.parent].function, node.function)).or_default() += total;
+            }
+        }
+    }
+    for ((caller, callee), total_instructions) in callees {
+        let figures = CalleeFigures { name: names[&callee].clone(), total_instructions };
+        functions.entry(caller).or_default().callees.push(figures);
+    }
+    for figures in functions.values_mut() {
+        figures.callees.sort_by_key(|callee| Reverse(callee.total_instructions));
+    }
+    functions
+}
+
+/// Also moves what ran at an alias to the addresses that it was linked for.
+fn by_function(executed: Vec<Executed>, program: &Program) -> BTreeMap<FunctionId, Vec<Executed>> {
+    let mut functions = BTreeMap::<_, Vec<_>>::new();
+    for each in executed {
+        let (id, offset) = program.locate(each.address);
+        let linked = (program.functions[id as usize].extent.start as u32).wrapping_add(offset);
+        functions
+            .entry(id)
+            .or_default()
+            .push(Executed { address: if id == UNNAMED { each.address } else { linked }, ..each });
+    }
+    functions.values_mut().for_each(|executed| executed.sort_by_key(|each| each.address));
+    functions
+}
+
+fn track_names(timeline: &Timeline, figures: &Figures, target: &Target) -> BTreeMap<Track, String> {
+    let handlers = timeline.handlers.spans.iter().map(|span| Track::Handler(span.what.0));
+    let threads = timeline.threads.spans.iter().map(|span| Track::Thread(span.what));
+    let mut names = BTreeMap::new();
+    for track in timeline.calls.iter().map(|span| span.what.track).chain(handlers).chain(threads) {
+        names.entry(track).or_insert_with(|| match track {
+            Track::Thread(0) => "CPU".to_owned(),
+            Track::Thread(stack) => format!("CPU on {}", figures.stacks[stack].name),
+            Track::Handler(number) => target.exception_name(number),
+        });
+    }
+    names
+}

@@ -1,0 +1,28 @@
+//! Where a run's instructions and memory went.
+//!
+//! - [`Profiler`] follows a [`emu_machine::machine::flow::Flow`] while the firmware runs.
+//! - [`Profile`] is what it found, with the firmware's names; its [`Figures`] are what reports hold.
+//! - `show` writes that in each format, and [`Comparison`] sets several beside each other.
+//!
+//! Only `target` knows a core.
+
+mod compare;
+mod counts;
+mod figures;
+mod follow;
+mod gather;
+mod layers;
+mod memory;
+mod npu;
+mod program;
+mod session;
+pub mod show;
+mod source;
+mod target;
+
+pub use compare::{Build, Comparison, Gates, Output, Threshold};
+pub use figures::Figures;
+pub use follow::Profiler;
+pub use gather::{Detail, Profile};
+pub use layers::Layers;
+pub use program::Phase;

@@ -1,0 +1,68 @@
+//! A profile in each of its forms.
+
+mod chart;
+mod html;
+mod lcov;
+mod tables;
+
+use std::fmt::Write;
+
+use emu_base::table::{Table, printable};
+pub use html::page;
+pub use lcov::lcov;
+use serde_json::json;
+
+use super::Profile;
+use super::follow::tree::NodeId;
+
+/// For a terminal, with at most `rows` in each of the long tables.
+pub fn summary(profile: &Profile, rows: usize, with_lines: bool) -> String {
+    let figures = &profile.figures;
+    let mut tables = vec![tables::phases(profile), tables::functions(profile, rows)];
+    if with_lines {
+        tables.extend([tables::inlined(profile, rows), tables::lines(profile, rows)]);
+    }
+    tables.push(tables::memory(figures, rows));
+    let mut parts = vec![tables::headline(profile) + "\n"];
+    parts.extend(tables.iter().filter(|table| !table.is_empty()).map(Table::text));
+    for (index, job) in figures.npu_jobs.iter().enumerate().take(rows) {
+        let table = tables::operations(job, Some(rows)).text();
+        parts.push(format!("{}; its longest operations:\n{table}", tables::job_headline(index, job)));
+    }
+    parts.join("\n")
+}
+
+/// A line for each chain of calls, as flame-graph tools read them. The format has no escapes, so `;` becomes `:`.
+pub fn folded_stacks(profile: &Profile) -> String {
+    let tree = &profile.tree;
+    let name = |id: NodeId| printable(&profile.names[&tree[id].function]).replace(';', ":");
+    let mut lines = Vec::new();
+    for (id, node) in (0..).zip(&tree.nodes).filter(|(_, node)| node.instructions > 0) {
+        let mut chain: Vec<_> = tree.chain(id).map(name).collect();
+        chain.reverse();
+        lines.push(format!("{} {}\n", chain.join(";"), node.instructions));
+    }
+    lines.sort();
+    lines.concat()
+}
+
+/// The timeline in the Trace Event Format, which Perfetto reads.
+pub fn chrome_trace(profile: &Profile) -> String {
+    let microseconds = |cycles: u64| cycles as f64 * 1e6 / profile.clock_hz as f64;
+    let mut events = Vec::new();
+    for (track, lane) in (1..).zip(chart::lanes(profile)) {
+        events.push(json!({"ph": "M", "pid": 1, "tid": track, "name": "thread_name", "args": {"name": lane.name}}));
+        events.push(
+            json!({"ph": "M", "pid": 1, "tid": track, "name": "thread_sort_index", "args": {"sort_index": track}}),
+        );
+        for bar in lane.bars {
+            let (start, length) = (microseconds(bar.start), microseconds(bar.end - bar.start));
+            events.push(json!({"ph": "X", "pid": 1, "tid": track, "name": bar.name, "ts": start, "dur": length}));
+        }
+    }
+    let mut text = format!("{{\"otherData\":{},\"traceEvents\":[", json!({"limits": chart::omissions(profile)}));
+    for (index, event) in events.iter().enumerate() {
+        write!(text, "{}\n{event}", if index == 0 { "" } else { "," }).ok();
+    }
+    text + "\n]}\n"
+}

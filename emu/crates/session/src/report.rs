@@ -1,0 +1,109 @@
+//! The JSON that `--report` writes.
+
+use std::path::Path;
+
+use emu_base::finding::Finding;
+use emu_base::json::{self, FORMAT};
+use emu_base::{Error, StopReason};
+use emu_machine::devices::ethos_u::EthosU;
+use emu_machine::machine::Stop;
+use emu_models::inference::Inference;
+use emu_models::operations::{BeatsReport, OperationReport};
+use emu_models::outcome::NpuTotals;
+use npu_model::Variant;
+use serde::Serialize;
+
+use crate::profile::Figures;
+use crate::{Session, Verdict};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub format: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
+    pub stop: StopReport,
+    pub cpu: CpuReport,
+    pub npu: NpuReport,
+    pub diagnostics: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<Figures>,
+}
+
+#[derive(Serialize)]
+pub struct StopReport {
+    pub reason: StopReason,
+    /// The firmware's own code in full if it ended itself, and otherwise the same as `status`.
+    pub exit_code: i32,
+    pub status: u8,
+}
+
+#[derive(Default, Serialize)]
+pub struct CpuReport {
+    pub instructions: u64,
+    simulated_seconds: f64,
+}
+
+#[derive(Default, Serialize)]
+pub struct NpuReport {
+    pub variant: Option<String>,
+    pub jobs: u64,
+    pub macs: u64,
+    /// An estimate.
+    pub active_cycles: u64,
+    pub beats: BeatsReport,
+    /// Those of the last job, from `emu npu run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operations: Option<Vec<OperationReport>>,
+}
+
+impl NpuReport {
+    pub fn new(variant: Variant, NpuTotals { jobs, macs, active_cycles, beats, .. }: NpuTotals) -> Self {
+        Self { variant: Some(variant.to_string()), jobs, macs, active_cycles, beats: beats.into(), operations: None }
+    }
+}
+
+impl Report {
+    /// A report with no counts.
+    pub fn new(reason: StopReason, status: u8, findings: &[Finding]) -> Self {
+        Self {
+            format: FORMAT,
+            platform: None,
+            stop: StopReport { reason, exit_code: status.into(), status },
+            cpu: CpuReport::default(),
+            npu: NpuReport::default(),
+            diagnostics: findings.to_vec(),
+            profile: None,
+        }
+    }
+
+    /// For a run that could not start.
+    pub fn of_error(error: &Error) -> Self {
+        Self::new(StopReason::BadInput, error.status(), std::slice::from_ref(error.finding()))
+    }
+
+    pub fn of_run(session: &Session, verdict: &Verdict) -> Self {
+        let mut report = Self::new(verdict.reason(), verdict.status, &verdict.findings);
+        if let Stop::Exit { code, .. } = verdict.stop {
+            report.stop.exit_code = code;
+        }
+        let clock = session.clock();
+        report.platform = Some(session.setup.platform.name.clone());
+        report.cpu = CpuReport { instructions: clock.instructions, simulated_seconds: clock.seconds() };
+        if let Some(npu) = session.machine.bus.devices::<EthosU>().next() {
+            report.npu = NpuReport::new(npu.variant(), npu.totals());
+        }
+        report
+    }
+
+    pub fn of_inference(inference: &Inference) -> Self {
+        let Inference { variant, job, totals, reason, status, findings, .. } = inference;
+        let numbered = job.operations.iter().enumerate();
+        let operations = numbered.map(|(index, operation)| OperationReport::new(totals.jobs - 1, index, operation));
+        let npu = NpuReport { operations: Some(operations.collect()), ..NpuReport::new(*variant, *totals) };
+        Self { npu, ..Self::new(*reason, *status, findings.all()) }
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Error> {
+        json::write(path, self)
+    }
+}

@@ -1,0 +1,39 @@
+//! Which built-in platform an image was linked for.
+
+use emu_machine::platform::Platform;
+use npu_model::Variant;
+
+use crate::image::{Architecture, Image};
+
+/// The built-in platforms that suit the images best, given the NPU that the run asks for.
+///
+/// An image that fits nowhere still has a best match, so that its fault can be explained.
+pub fn best_fits(images: &[Image], npu: Option<Variant>) -> Vec<Platform> {
+    let is_aarch64 = images.first().is_some_and(|image| image.architecture == Some(Architecture::AArch64));
+    let candidates = Platform::built_in().filter(|platform| platform.cpu.model.is_aarch64() == is_aarch64);
+    let scored: Vec<_> = candidates.map(|platform| (fit(&platform, images, npu), platform)).collect();
+    let best = scored.iter().map(|(score, _)| *score).max();
+    let fits = scored.into_iter().filter(|(score, _)| Some(*score) == best);
+    fits.map(|(_, platform)| platform).collect()
+}
+
+/// Greater is better. The members are in order of weight.
+fn fit(platform: &Platform, images: &[Image], npu: Option<Variant>) -> (usize, bool, usize, bool) {
+    let segments = || images.iter().flat_map(|image| &image.segments);
+    // An image may overflow a memory by mistake, or boot from elsewhere on purpose, as Zephyr does. But a segment
+    // that starts where the platform has nothing was not linked for it.
+    let placed = segments().filter(|segment| platform.memory_at(segment.run_range().start as u32).is_some()).count();
+    let in_memory = segments()
+        .flat_map(|segment| [segment.load_range(), segment.run_range()])
+        .filter(|range| platform.first_outside_memory(range.clone()).is_none())
+        .count();
+    let reset = platform.memory_at(platform.cpu.init_svtor);
+    let boots = segments().any(|segment| match (reset, platform.memory_at(segment.load_address)) {
+        (Some((wanted, at)), Some((memory, start))) if wanted.name == memory.name => {
+            (at.wrapping_sub(start) as usize) < segment.file_range.len()
+        }
+        _ => false,
+    });
+    let has_npu = npu.is_none_or(|variant| platform.takes(variant));
+    (placed, boots, in_memory, has_npu)
+}

@@ -1,0 +1,225 @@
+//! One run of firmware, from its files to a verdict.
+
+mod check;
+mod choose;
+mod fit;
+mod inspect;
+mod load;
+mod place;
+mod registers;
+mod setup;
+mod verdict;
+mod wiring;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+pub use check::check;
+use emu_base::finding::{Finding, Findings};
+use emu_base::{Cutoff, Error};
+use emu_machine::Clock;
+use emu_machine::devices::ethos_u::EthosU;
+use emu_machine::machine::{Limits, Machine, Observer, Observers, Stop};
+use load::{Loader, Progress};
+use npu_model::Recording;
+pub use place::Place;
+pub use registers::Register;
+pub use setup::Setup;
+pub use verdict::Verdict;
+
+use crate::config::{Config, LimitsConfig};
+use crate::diagnose::{Checks, FirmwareInfo, Scrutiny};
+use crate::snapshot::Origin;
+
+/// A machine with its firmware in it.
+pub struct Session {
+    pub setup: Setup,
+    pub machine: Machine,
+    pub(crate) checks: Checks,
+    /// What all snapshots of this session share, once there is one.
+    pub(crate) origin: OnceLock<Arc<Origin>>,
+    limits: LimitsConfig,
+    stop_at: Option<StopPoint>,
+}
+
+/// The function at which the user wants the run to stop.
+struct StopPoint {
+    name: String,
+    /// The core stands there at reset, where a breakpoint would be passed.
+    is_at_reset: bool,
+}
+
+impl Session {
+    /// The machine then stands at its first instruction, or where the configuration's snapshot was taken.
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        Self::with_setup(config, Setup::new(config)?)
+    }
+
+    fn with_setup(config: &Config, setup: Setup) -> Result<Self, Error> {
+        let npu = setup.npu.map_or("none".into(), |npu| npu.to_string());
+        tracing::info!("platform {}, NPU {npu}", setup.platform.name);
+        let machine = Machine::build(&setup.platform, wiring::fittings(config, &setup)?)?;
+        let checks = Checks::new(config.scrutiny);
+        let mut session =
+            Self { setup, machine, checks, origin: OnceLock::new(), limits: config.limits, stop_at: None };
+        match &config.snapshot {
+            Some(snapshot) => {
+                session.start_from(snapshot, config)?;
+                session.add_data(config)?;
+            }
+            None => session.power_on(config)?,
+        }
+        for data in &mut session.setup.data {
+            data.bytes = Vec::new();
+        }
+        if config.scrutiny == Scrutiny::Sanitize {
+            session.record_npu(Recording::Operations);
+        }
+        if let Some(name) = &config.stop_at {
+            let addresses = session.entries_of(name)?;
+            let stands_there = addresses.iter().any(|&address| session.machine.core.pc() == u64::from(address));
+            session.stop_at =
+                Some(StopPoint { name: name.clone(), is_at_reset: stands_there && config.snapshot.is_none() });
+            session.machine.set_breakpoints(addresses);
+        }
+        Ok(session)
+    }
+
+    fn power_on(&mut self, config: &Config) -> Result<(), Error> {
+        let Self { setup, machine, checks, .. } = self;
+        machine.bus.signals.findings.extend(setup.platform.warnings.iter().cloned());
+        let mut loader = Loader { setup, bus: &mut machine.bus, may_overhang: config.may_overhang };
+        loader.put_images()?;
+        let data = loader.put_data(Progress::AtReset)?;
+        machine.bus.signals.findings.extend(setup.npu_mismatches());
+        machine.reset();
+
+        let findings = &mut machine.bus.signals.findings;
+        let mut layout = setup.layout_findings(&data);
+        // What the loader has said already stands.
+        layout.retain(|finding| findings.all().iter().all(|earlier| earlier.code != finding.code));
+        findings.extend(layout);
+        checks.begin(&setup.firmware(), &data, machine);
+        Ok(())
+    }
+
+    /// Loads the configuration's data on top of a snapshot.
+    fn add_data(&mut self, config: &Config) -> Result<(), Error> {
+        let progress = if self.checks.is_in_start_up() { Progress::InStartUp } else { Progress::PastStartUp };
+        let mut loader = Loader { setup: &self.setup, bus: &mut self.machine.bus, may_overhang: config.may_overhang };
+        for range in loader.put_data(progress)? {
+            self.note_write(range);
+        }
+        self.machine.bus.signals.findings.extend(self.setup.npu_mismatches());
+        Ok(())
+    }
+
+    pub fn firmware(&self) -> FirmwareInfo<'_> {
+        self.setup.firmware()
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.machine.clock()
+    }
+
+    pub fn findings(&self) -> &Findings {
+        &self.machine.bus.signals.findings
+    }
+
+    /// The findings that the user has not seen, which then count as seen.
+    pub fn take_new_findings(&mut self) -> Vec<Finding> {
+        self.machine.bus.signals.findings.take_new().to_vec()
+    }
+
+    pub fn find(&self, name: &str) -> Result<Place<'_>, Error> {
+        Place::find(name, &self.setup.images)
+    }
+
+    /// The address of a function's first instruction, in every alias of its memory.
+    pub fn entries_of(&self, name: &str) -> Result<BTreeSet<u32>, Error> {
+        Ok(self.firmware().aliases(self.find(name)?.address & !1).collect())
+    }
+
+    /// Makes the NPU keep at least this much of each operation, for observers.
+    pub fn record_npu(&mut self, recording: Recording) {
+        for npu in self.machine.bus.devices_mut::<EthosU>() {
+            npu.record_at_least(recording);
+        }
+    }
+
+    /// Whether a time limit or a cancellation has left an NPU job half done, after which the run cannot go on.
+    pub fn has_lost_a_job(&self) -> bool {
+        self.machine.bus.devices::<EthosU>().any(EthosU::was_cut_off)
+    }
+
+    /// The configuration's limits. Real time starts now, and setting `interrupt` ends a run too.
+    pub fn limits(&self, interrupt: Arc<AtomicBool>) -> Limits {
+        let LimitsConfig { instructions, cycles, virtual_time, timeout } = self.limits;
+        let cycles_in_time = virtual_time.map(|time| self.clock().cycles_in(time));
+        let cycles = cycles.into_iter().chain(cycles_in_time).min();
+        Limits { instructions, cycles, cutoff: Cutoff::new(timeout, interrupt), goal: None }
+    }
+
+    /// A warm reset from outside. It also clears an NPU job that was cut off.
+    pub fn reset(&mut self) {
+        self.machine.reset();
+        self.note_interference();
+    }
+
+    /// Types at the console.
+    pub fn send_input(&mut self, bytes: &[u8]) {
+        self.machine.bus.send_input(bytes);
+        self.machine.core.note_interference();
+    }
+
+    /// The host has written this memory.
+    pub fn note_write(&mut self, written: Range<u64>) {
+        self.machine.core.note_interference();
+        self.checks.note_write(written, &self.setup.firmware());
+    }
+
+    /// The host has changed the core's course, so what the checks have seen no longer leads here.
+    pub fn note_interference(&mut self) {
+        self.machine.core.note_interference();
+        self.checks.note_interference(&self.setup.firmware(), &self.machine);
+    }
+
+    /// Whether the sanitizer is on and there has been an error.
+    fn has_failed_sanitizer(&self) -> bool {
+        self.checks.is_strict() && self.findings().has_error()
+    }
+
+    /// Runs until something stops it, and shows all output so far. It can be called again.
+    pub fn run(&mut self, limits: &Limits, observers: Observers) -> Stop {
+        if self.clock().instructions == 0 && self.has_failed_sanitizer() {
+            return Stop::Diagnosed;
+        }
+        if self.stop_at.as_mut().is_some_and(|point| std::mem::take(&mut point.is_at_reset)) {
+            return Stop::Breakpoint;
+        }
+        let firmware = self.setup.firmware();
+        let mut checker = self.checks.observer(&firmware);
+        let mut all: Vec<&mut dyn Observer> = vec![&mut checker];
+        all.extend(observers.iter_mut().map(|observer| &mut **observer as &mut dyn Observer));
+        let mut stop = self.machine.run(limits, &mut all);
+        if !stop.is_pause() && !matches!(stop, Stop::Exit { .. } | Stop::HostFailure(_)) {
+            // What follows an exit through a UART is not the firmware's concern.
+            stop = self.machine.bus.pending_exit().unwrap_or(stop);
+        }
+        let has_ended = matches!(
+            stop,
+            Stop::Exit { .. }
+                | Stop::Lockup
+                | Stop::Asleep
+                | Stop::Spinning
+                | Stop::Diagnosed
+                | Stop::Unmodelled { .. }
+        );
+        if has_ended {
+            checker.conclude(&mut self.machine);
+        }
+        self.machine.bus.host.flush().err().unwrap_or(stop)
+    }
+}

@@ -1,0 +1,103 @@
+//! A configuration with its files read and its choices made. It needs no machine.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use emu_base::finding::Finding;
+use emu_base::{Error, ErrorKind, files};
+use emu_machine::platform::Platform;
+use npu_model::Variant;
+
+use super::Place;
+use super::choose::{FoundModel, choose_npu, choose_platform, find_models, mismatches};
+use crate::Config;
+use crate::diagnose::{FirmwareInfo, check_layout};
+use crate::image::Image;
+
+pub struct Setup {
+    /// At least one. The first names the run.
+    pub images: Vec<Image>,
+    pub platform: Platform,
+    pub npu: Option<Variant>,
+    pub(super) data: Vec<DataFile>,
+    /// One that is handed to the firmware comes before one that is built in.
+    models: Vec<FoundModel>,
+}
+
+pub(super) struct DataFile {
+    pub path: PathBuf,
+    /// Empty once they are in memory.
+    pub bytes: Vec<u8>,
+    pub place: String,
+}
+
+impl Setup {
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let mut images = config.images.iter().map(Image::open).collect::<Result<Vec<_>, _>>()?;
+        if let Some(snapshot) = &config.snapshot {
+            images = snapshot.images(images)?;
+        }
+        if images.is_empty() {
+            return Err(Error::usage("there is no firmware to run", "name an ELF or Intel HEX image"));
+        }
+        let mut data = Vec::new();
+        for given in &config.data {
+            data.push(DataFile {
+                path: given.file.path.clone(),
+                bytes: given.file.read()?,
+                place: given.place.clone(),
+            });
+        }
+        let models = all_models(config, &data, &images);
+
+        let (platform, npu) = match &config.snapshot {
+            Some(snapshot) => snapshot.board(config, &images)?,
+            None => {
+                let mut platform = choose_platform(&config.platform, &images, config.npu, &models)?;
+                if let Some(name) = &config.vector_table {
+                    let address = Place::find(name, &images)?.load_address();
+                    platform.set_vector_table(address).map_err(|problem| Error::new(ErrorKind::Usage, problem))?;
+                }
+                let npu = choose_npu(&platform, config.npu, &models)?;
+                (platform, npu)
+            }
+        };
+        Ok(Self { images, platform, npu, data, models })
+    }
+
+    pub fn firmware(&self) -> FirmwareInfo<'_> {
+        FirmwareInfo::new(&self.images, &self.platform)
+    }
+
+    /// An error for each file whose models are all for other NPUs.
+    pub(super) fn npu_mismatches(&self) -> impl Iterator<Item = Finding> {
+        mismatches(&self.platform, self.npu, &self.models)
+    }
+
+    /// What is wrong with the images by their files alone. `data` is what was loaded beside them.
+    pub(super) fn layout_findings(&self, data: &[Range<u64>]) -> Vec<Finding> {
+        let firmware = self.firmware();
+        let has_model = self.models.iter().any(|model| self.images.iter().any(|image| image.path == model.path));
+        let table = firmware.canonical(self.platform.cpu.init_svtor).into();
+        let boots_from_data = data.iter().any(|range| firmware.canonical_range(range).contains(&table));
+        check_layout(&firmware, has_model, !boots_from_data)
+    }
+}
+
+fn all_models(config: &Config, data: &[DataFile], images: &[Image]) -> Vec<FoundModel> {
+    let mut models = Vec::new();
+    let guest_files = config.semihosting.iter().flat_map(|semihosting| semihosting.named_files());
+    for path in guest_files.filter(|path| path.is_file()) {
+        // One that cannot be read is the guest's concern.
+        find_models(&mut models, &path, &files::read(&path, files::MAX_INPUT_BYTES).unwrap_or_default());
+    }
+    for file in data {
+        find_models(&mut models, &file.path, &file.bytes);
+    }
+    for image in images {
+        for segment in &image.segments {
+            find_models(&mut models, &image.path, image.segment_bytes(segment));
+        }
+    }
+    models
+}

@@ -1,0 +1,114 @@
+//! How a run ended: its findings and its exit status.
+
+use emu_base::finding::{Code, Finding};
+use emu_base::{Error, ErrorKind, StopReason, status};
+use emu_machine::devices::ethos_u::EthosU;
+use emu_machine::machine::Stop;
+
+use super::Session;
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub stop: Stop,
+    pub status: u8,
+    /// All the findings of the run in order. Unless the firmware ended itself, the last says why it stopped.
+    pub findings: Vec<Finding>,
+    /// How many of them the user has seen.
+    shown: usize,
+}
+
+impl Verdict {
+    pub fn reason(&self) -> StopReason {
+        match self.stop {
+            Stop::Exit { .. } => StopReason::Exit,
+            Stop::Lockup => StopReason::Lockup,
+            Stop::Diagnosed => StopReason::Fault,
+            Stop::Asleep => StopReason::EndlessSleep,
+            Stop::Spinning => StopReason::EndlessLoop,
+            Stop::Unmodelled { .. } => StopReason::Unmodelled,
+            Stop::InstructionLimit => StopReason::InstructionLimit,
+            Stop::CycleLimit => StopReason::SimulatedTimeLimit,
+            Stop::Timeout => StopReason::Timeout,
+            Stop::Interrupted => StopReason::Interrupted,
+            Stop::Arrived | Stop::Breakpoint | Stop::Paused => StopReason::Stopped,
+            Stop::HostFailure(_) => StopReason::HostFailure,
+        }
+    }
+
+    /// An output that could not be written turns success into a failure.
+    pub fn note_output(&mut self, written: Result<(), Error>) {
+        if let Err(error) = written {
+            self.findings.push(error.to_host_failure());
+            if self.status == 0 {
+                self.status = host_status(&error);
+            }
+        }
+    }
+
+    /// The findings that the user has not seen, which then count as seen.
+    pub fn take_new_findings(&mut self) -> &[Finding] {
+        let first = std::mem::replace(&mut self.shown, self.findings.len());
+        &self.findings[first..]
+    }
+}
+
+fn host_status(error: &Error) -> u8 {
+    if error.kind() == ErrorKind::ClosedPipe { status::CLOSED_PIPE } else { status::HOST_FAILURE }
+}
+
+impl Session {
+    pub fn verdict(&self, stop: Stop) -> Verdict {
+        let mut status = self.status(&stop);
+        let mut endings = Vec::new();
+        if let Some(point) = &self.stop_at
+            && stop != Stop::Breakpoint
+        {
+            let finding =
+                Finding::error(Code::StopNotReached, format!("the run ended before it reached `{}`", point.name));
+            endings.push(finding.help("stop at a function that the firmware calls, and that is not inlined"));
+            if status == 0 {
+                status = status::STUCK_OR_LIMIT;
+            }
+        }
+        endings.extend(self.explain(&stop));
+        let mut findings = self.findings().clone();
+        for finding in endings {
+            findings.add_ending(finding);
+        }
+        Verdict { stop, status, findings: findings.all().to_vec(), shown: findings.taken() }
+    }
+
+    /// Why the run stopped, unless the firmware ended it in good order or a finding has already said why.
+    pub fn explain(&self, stop: &Stop) -> Option<Finding> {
+        self.checks.explain(&self.firmware(), &self.machine, stop)
+    }
+
+    /// Explains the fault that an AArch64 core is about to take.
+    #[cfg(feature = "unicorn")]
+    pub fn explain_coming_fault(&self, exception: emu_machine::aarch64::Exception) -> Option<Finding> {
+        Some(self.checks.aarch64_scene(&self.firmware(), &self.machine)?.explain_coming(exception))
+    }
+
+    fn status(&self, stop: &Stop) -> u8 {
+        let npu_failed = self.machine.bus.devices::<EthosU>().any(|npu| npu.totals().faults > 0);
+        let has_failed_before = npu_failed || self.has_failed_sanitizer();
+        match *stop {
+            // Firmware often ends well, or waits for ever, after its NPU has failed.
+            Stop::Exit { .. } | Stop::Asleep | Stop::Spinning | Stop::Breakpoint if has_failed_before => status::FAULT,
+            Stop::Asleep | Stop::Spinning if crate::diagnose::is_unrecovered(&self.firmware(), &self.machine) => {
+                status::FAULT
+            }
+            // Only the low byte reaches a shell, and a failure must not look like success.
+            Stop::Exit { code, .. } if code != 0 && code as u8 == 0 => 1,
+            Stop::Exit { code, .. } => code as u8,
+            Stop::Arrived | Stop::Breakpoint | Stop::Paused => 0,
+            Stop::Lockup | Stop::Diagnosed => status::FAULT,
+            Stop::Unmodelled { .. } => status::UNMODELLED,
+            Stop::Interrupted => status::INTERRUPTED,
+            Stop::HostFailure(ref error) => host_status(error),
+            Stop::Asleep | Stop::Spinning | Stop::InstructionLimit | Stop::CycleLimit | Stop::Timeout => {
+                status::STUCK_OR_LIMIT
+            }
+        }
+    }
+}

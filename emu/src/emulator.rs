@@ -1,0 +1,291 @@
+//! Firmware under the control of a Rust program.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use emu_base::{ErrorKind, StopReason};
+use emu_machine::machine::{Goal, Limits, Stop};
+use emu_session::report::Report;
+use emu_session::{Place, Session};
+
+use crate::{Canceller, Error, Finding, Snapshot, Verdict};
+
+/// A machine with firmware in it. It runs only inside [`Self::step`] and the methods whose names start with `run`.
+pub struct Emulator {
+    session: Session,
+    canceller: Canceller,
+    /// Where in the output the last awaited text ended.
+    output_matched: usize,
+    /// Only a reset or a snapshot gets past it.
+    ended: Option<Verdict>,
+}
+
+/// Where a variable, a function or a section is while the firmware runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Symbol {
+    /// Without the Thumb bit.
+    pub address: u64,
+    /// In bytes, if the image gives one.
+    pub size: Option<u64>,
+}
+
+/// Running.
+impl Emulator {
+    pub(crate) fn new(session: Session) -> Self {
+        // What a snapshot has printed is in the past.
+        let output_matched = session.machine.bus.host.console.captured().len();
+        Self { session, canceller: Canceller::new(), output_matched, ended: None }
+    }
+
+    /// Runs until the firmware exits, fails, can never go on, or uses up its time.
+    pub fn run(&mut self) -> Verdict {
+        loop {
+            if let Err(verdict) = self.run_to_pause(None) {
+                return verdict;
+            }
+        }
+    }
+
+    /// Runs until the console has shown `text`. Each call looks only at output after the previous match.
+    pub fn run_until_output(&mut self, text: &str) -> Result<(), Error> {
+        loop {
+            let console = &mut self.session.machine.bus.host.console;
+            if let Some(start) = memchr::memmem::find(&console.captured()[self.output_matched..], text.as_bytes()) {
+                self.output_matched += start + text.len();
+                return Ok(());
+            }
+            console.awaited = Some(text.into());
+            let result = self.run_to_pause(None);
+            let was_never_shown = self.session.machine.bus.host.console.awaited.take().is_some();
+            if was_never_shown && let Err(verdict) = result {
+                return Err(self.ended_before(&format!("printing {text:?}"), &verdict));
+            }
+        }
+    }
+
+    /// Runs until the core is about to execute the first instruction of the function `name`.
+    pub fn run_until_symbol(&mut self, name: &str) -> Result<(), Error> {
+        let entries = self.session.entries_of(name).map_err(Error::wrap)?;
+        self.session.machine.set_breakpoints(entries);
+        let result = self.run_to_pause(None);
+        self.session.machine.set_breakpoints(BTreeSet::new());
+        result.map_err(|verdict| self.ended_before(&format!("reaching `{name}`"), &verdict))
+    }
+
+    /// Runs one instruction. A core that sleeps is first left to wake.
+    pub fn step(&mut self) -> Result<(), Error> {
+        self.run_instructions(1)
+    }
+
+    /// Runs exactly `count` more instructions.
+    pub fn run_instructions(&mut self, count: u64) -> Result<(), Error> {
+        let result = self.run_to_pause(Some(Goal::Instructions(self.instructions().saturating_add(count))));
+        result.map_err(|verdict| self.ended_before(&format!("running {count} more instructions"), &verdict))
+    }
+
+    /// Lets `time` of virtual time pass, in whole cycles. The firmware may sleep or wait through all of it.
+    pub fn run_for(&mut self, time: Duration) -> Result<(), Error> {
+        let clock = self.session.clock();
+        let result = self.run_to_pause(Some(Goal::Cycles(clock.cycles() + clock.cycles_in(time))));
+        result.map_err(|verdict| self.ended_before(&format!("running for {time:?}"), &verdict))
+    }
+
+    /// Resets the core and the devices. Memory keeps its contents, and the counts and the output go on.
+    pub fn reset(&mut self) {
+        self.session.reset();
+        self.ended = None;
+    }
+
+    /// Types at the console. The firmware reads it from its first UART, or through semihosting.
+    pub fn send(&mut self, input: impl AsRef<[u8]>) {
+        self.session.send_input(input.as_ref());
+    }
+
+    /// For stopping this emulator from another thread. The verdict's reason is then [`StopReason::Interrupted`].
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    fn run_to_pause(&mut self, goal: Option<Goal>) -> Result<(), Verdict> {
+        if let Some(verdict) = &self.ended {
+            return Err(verdict.clone());
+        }
+        let stop = match self.canceller.take() {
+            true => Stop::Interrupted,
+            false => self.session.run(&Limits { goal, ..self.session.limits(self.canceller.0.clone()) }, &mut []),
+        };
+        if stop.is_pause() {
+            return Ok(());
+        }
+        if stop == Stop::Interrupted {
+            self.canceller.take();
+        }
+        // Input, a write or more time can still help these.
+        let can_go_on = matches!(stop, Stop::Asleep | Stop::Spinning | Stop::Timeout | Stop::Interrupted);
+        let verdict = Verdict::new(Report::of_run(&self.session, &self.session.verdict(stop)));
+        if !can_go_on || self.session.has_lost_a_job() {
+            self.ended = Some(verdict.clone());
+        }
+        Err(verdict)
+    }
+
+    fn ended_before(&self, goal: &str, verdict: &Verdict) -> Error {
+        const SHOWN_BYTES: usize = 2000;
+        let output = self.output_bytes();
+        let tail = String::from_utf8_lossy(&output[output.len().saturating_sub(SHOWN_BYTES)..]);
+        let kind =
+            if verdict.reason() == StopReason::Interrupted { ErrorKind::Interrupted } else { ErrorKind::Stopped };
+        Error::new(kind, format!("the firmware stopped before {goal}: {verdict}\nits last output:\n{tail}"))
+    }
+}
+
+/// Looking at the run so far.
+impl Emulator {
+    /// All that the firmware has printed.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(self.output_bytes()).into_owned()
+    }
+
+    /// The same, byte for byte.
+    pub fn output_bytes(&self) -> &[u8] {
+        self.session.machine.bus.host.console.captured()
+    }
+
+    /// How many instructions have run. It is the same in every run.
+    pub fn instructions(&self) -> u64 {
+        self.session.clock().instructions
+    }
+
+    /// How many cycles of the core's clock have passed, sleep included.
+    pub fn cycles(&self) -> u64 {
+        self.session.clock().cycles()
+    }
+
+    /// How much virtual time has passed.
+    pub fn time(&self) -> Duration {
+        self.session.clock().elapsed()
+    }
+
+    /// The findings so far.
+    pub fn diagnostics(&self) -> Vec<Finding> {
+        Finding::list(self.session.findings().all())
+    }
+
+    /// What the board's display shows, as a PNG file.
+    pub fn screenshot(&self) -> Result<Vec<u8>, Error> {
+        emu_session::outputs::screenshot(&self.session).map_err(Error::wrap)
+    }
+}
+
+/// Memory and registers.
+impl Emulator {
+    /// Finds a variable, a function or a section.
+    pub fn symbol(&self, name: &str) -> Result<Symbol, Error> {
+        let Place { address, size, .. } = self.find(name)?;
+        Ok(Symbol { address: address.into(), size: size.map(u64::from) })
+    }
+
+    /// The whole of a variable or a section.
+    pub fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let no_size = || Error::new(ErrorKind::Usage, format!("`{name}` has no size; use `read_bytes`"));
+        self.read_bytes(name, self.find(name)?.size.ok_or_else(no_size)? as usize)
+    }
+
+    /// `length` bytes at a symbol, a section or an address such as `"0x93000000"`.
+    pub fn read_bytes(&self, place: &str, length: usize) -> Result<Vec<u8>, Error> {
+        let address = self.find(place)?.address;
+        let memory = &self.session.machine.bus.memory;
+        memory.pieces(address, length).map_err(outside_memory)?;
+        let mut bytes = vec![0; length];
+        memory.read(address, &mut bytes).map_err(outside_memory)?;
+        Ok(bytes)
+    }
+
+    /// Overwrites memory at a symbol, a section or an address.
+    pub fn write(&mut self, place: &str, bytes: &[u8]) -> Result<(), Error> {
+        let Place { address, size, .. } = self.find(place)?;
+        if let Some(room) = size.filter(|&room| bytes.len() > room as usize) {
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format!("`{place}` has room for {room} bytes, not {}", bytes.len()),
+            ));
+        }
+        self.session.machine.bus.memory.write(address, bytes).map_err(outside_memory)?;
+        self.session.note_write(address.into()..u64::from(address) + bytes.len() as u64);
+        Ok(())
+    }
+
+    /// Fills `bytes` from memory or from a device's registers, as a debugger does: with no side effects.
+    pub fn read_at(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        let count = self.session.peek(address, bytes);
+        if count < bytes.len() {
+            let first = address.saturating_add(count as u64);
+            return Err(Error::new(
+                ErrorKind::Usage,
+                format!("{first:#010x} is in no memory and no modelled register"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Writes memory, or whole words to a device's registers, as a debugger does.
+    pub fn write_at(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        if !self.session.poke(address, bytes) {
+            let problem = format!("{} bytes at {address:#010x} are neither memory nor whole registers", bytes.len());
+            return Err(Error::new(ErrorKind::Usage, problem));
+        }
+        Ok(())
+    }
+
+    /// A register by GDB's name for it, such as `r0`, `sp`, `pc`, `xpsr`, `s0`, `msp_ns` or, on AArch64, `x0`.
+    pub fn register(&self, name: &str) -> Result<u64, Error> {
+        self.session.register(name).map_err(Error::wrap)
+    }
+
+    /// Changes a register. Setting `pc` also wakes a core that sleeps.
+    pub fn set_register(&mut self, name: &str, value: u64) -> Result<(), Error> {
+        self.session.set_register(name, value).map_err(Error::wrap)
+    }
+
+    fn find(&self, name: &str) -> Result<Place<'_>, Error> {
+        self.session.find(name).map_err(Error::wrap)
+    }
+}
+
+/// Snapshots, which only a Cortex-M machine has.
+impl Emulator {
+    /// The whole machine as it is now. It fails once the run has ended for good.
+    pub fn snapshot(&self) -> Result<Snapshot, Error> {
+        if let Some(verdict) = &self.ended {
+            return Err(Error::new(
+                ErrorKind::Snapshot,
+                format!("no snapshot can be taken, since the run has ended: {verdict}"),
+            ));
+        }
+        self.session.snapshot().map(Snapshot).map_err(Error::wrap)
+    }
+
+    /// Goes to a snapshot of this emulator, or of another with the same images and platform. The output, the counts
+    /// and the findings go back with it. Files that the firmware has written stay as they are.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        self.session.restore(&snapshot.0).map_err(Error::wrap)?;
+        self.output_matched = self.output_bytes().len();
+        self.ended = None;
+        Ok(())
+    }
+}
+
+fn outside_memory(address: u32) -> Error {
+    Error::new(ErrorKind::Usage, format!("{address:#010x} is in no memory"))
+}
+
+impl fmt::Debug for Emulator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emulator")
+            .field("image", &self.session.setup.images[0].path)
+            .field("instructions", &self.instructions())
+            .finish_non_exhaustive()
+    }
+}

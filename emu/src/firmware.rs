@@ -1,0 +1,187 @@
+//! Describing a run.
+
+use std::path::Path;
+use std::time::Duration;
+
+use emu_base::ErrorKind;
+use emu_base::files::InputFile;
+use emu_base::finding::Code;
+use emu_machine::devices::ShutdownRules;
+use emu_machine::host::USUAL_SHUTDOWN_TAG;
+use emu_machine::machine;
+use emu_session::Session;
+use emu_session::config::{CommandLine, Config, Data, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig};
+use emu_session::diagnose::Scrutiny;
+
+use crate::{Emulator, Error, Profile, Snapshot, Verdict};
+
+/// How code is run. Every engine gives the same results and counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// The fastest mix for the firmware at hand.
+    #[default]
+    Auto,
+    /// The interpreter alone.
+    Interp,
+    /// The interpreter, with hot code compiled.
+    Jit,
+    /// Unicorn for the code that it gets right, and the interpreter for the rest. It needs the feature `unicorn`.
+    Unicorn,
+}
+
+/// Describes a run. What is not set is chosen as `emu run` chooses it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Firmware {
+    config: Config,
+    semihosting: SemihostingConfig,
+    /// It is parsed late, since only the last call can fail.
+    npu: Option<String>,
+}
+
+impl Firmware {
+    /// Names an ELF or Intel HEX file.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self::empty().image(path)
+    }
+
+    /// Takes the contents of an ELF or Intel HEX file. Messages, and the firmware's command line, call it `name`.
+    pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::empty().image_bytes(name, bytes)
+    }
+
+    /// Goes on from a snapshot, which holds its images and its platform.
+    pub fn from_snapshot(snapshot: &Snapshot) -> Self {
+        let mut firmware = Self::empty();
+        firmware.config.snapshot = Some(snapshot.0.clone());
+        firmware
+    }
+
+    fn empty() -> Self {
+        let config = Config {
+            limits: LimitsConfig { timeout: Some(Duration::from_secs(60)), ..LimitsConfig::default() },
+            shutdown: ShutdownRules { on_eot: true, tags: vec![USUAL_SHUTDOWN_TAG.to_owned()] },
+            ..Config::default()
+        };
+        let semihosting = SemihostingConfig { directory: Some(".".into()), ..SemihostingConfig::default() };
+        Self { config, semihosting, npu: None }
+    }
+
+    /// Loads a further image, such as a non-secure one.
+    pub fn image(mut self, path: impl AsRef<Path>) -> Self {
+        self.config.images.push(InputFile::at(path.as_ref()));
+        self
+    }
+
+    /// Loads a further image from the contents of its file.
+    pub fn image_bytes(mut self, name: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        self.config.images.push(InputFile::from_bytes(name, bytes.into()));
+        self
+    }
+
+    /// A built-in platform such as `corstone320`, or the path of a YAML file.
+    pub fn platform(mut self, name_or_path: impl AsRef<Path>) -> Self {
+        self.config.platform = PlatformChoice::Named(name_or_path.as_ref().to_owned());
+        self
+    }
+
+    /// An NPU such as `ethos-u85-256`.
+    pub fn npu(mut self, name: &str) -> Self {
+        self.npu = Some(name.to_owned());
+        self
+    }
+
+    /// Resets from the vector table at this symbol, section or address, and not from the platform's.
+    pub fn vector_table(mut self, place: &str) -> Self {
+        self.config.vector_table = Some(place.to_owned());
+        self
+    }
+
+    /// Puts `bytes` at a symbol, a section or an address such as `"0x90000000"`, before reset or on top of the snapshot.
+    pub fn data(mut self, place: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        let file = InputFile::from_bytes(format!("the data for {place}"), bytes.into());
+        self.config.data.push(Data { file, place: place.to_owned() });
+        self
+    }
+
+    /// The firmware's command line, which it gets through semihosting.
+    pub fn arguments(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.semihosting.command_line = CommandLine::Arguments(arguments.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The one directory whose files semihosting may use. The default is the working directory.
+    pub fn directory(mut self, path: impl AsRef<Path>) -> Self {
+        self.semihosting.directory = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// How code is run.
+    pub fn engine(mut self, engine: Engine) -> Self {
+        self.config.engine = match engine {
+            Engine::Auto => machine::Engine::Auto,
+            Engine::Interp => machine::Engine::Interp,
+            Engine::Jit => machine::Engine::Jit,
+            Engine::Unicorn => machine::Engine::Unicorn,
+        };
+        self
+    }
+
+    /// Checks every access for stack, initialisation, NPU and cache mistakes, and stops at the first.
+    pub fn sanitize(mut self, is_on: bool) -> Self {
+        self.config.scrutiny = if is_on { Scrutiny::Sanitize } else { Scrutiny::Plain };
+        self
+    }
+
+    /// Silences the findings with this code.
+    pub fn allow(mut self, code: Code) -> Self {
+        self.config.allowed.push(code);
+        self
+    }
+
+    /// How much real time each call that runs the firmware may take. The default is a minute.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.config.limits.timeout = Some(timeout);
+        self
+    }
+
+    /// Ends the run once this many instructions have run since power-on.
+    pub fn max_instructions(mut self, count: u64) -> Self {
+        self.config.limits.instructions = Some(count);
+        self
+    }
+
+    /// Ends the run once this much virtual time has passed since power-on.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.config.limits.virtual_time = Some(time);
+        self
+    }
+
+    /// Loads the firmware into a new machine, which then stands at its first instruction or at the snapshot.
+    pub fn start(self) -> Result<Emulator, Error> {
+        self.session().map(Emulator::new)
+    }
+
+    /// Looks for faults in the images' layout and start-up code, as `emu check` does. The status is 1 if there is an error.
+    pub fn check(self) -> Result<Verdict, Error> {
+        emu_session::check(&self.config()?).map(Verdict::new).map_err(Error::wrap)
+    }
+
+    /// Runs the firmware to its end, as `emu profile` does. Each phase is a name, and the function that begins it.
+    pub fn profile(self, phases: &[(&str, &str)]) -> Result<Profile, Error> {
+        Profile::of(self.session()?, phases)
+    }
+
+    fn session(self) -> Result<Session, Error> {
+        Session::new(&self.config()?).map_err(Error::wrap)
+    }
+
+    fn config(self) -> Result<Config, Error> {
+        let npu = match self.npu {
+            Some(name) => NpuChoice::Exactly(name.parse().map_err(|unknown| Error::new(ErrorKind::Usage, unknown))?),
+            None => NpuChoice::Any,
+        };
+        Ok(Config { npu, semihosting: Some(self.semihosting), ..self.config })
+    }
+}

@@ -1,0 +1,128 @@
+//! Seeded fuzzers for what `emu` parses or executes. No case may panic, take long or hold much memory.
+//!
+//! A case depends only on its seed and on the sample files in the checkout. docs/tests.md says how to run long rounds.
+
+mod devices;
+mod fvp;
+mod guests;
+mod images;
+mod instructions;
+mod meter;
+mod models;
+mod platforms;
+mod records;
+mod semihosting;
+mod snapshots;
+
+use std::fs;
+use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use emu_testing::Random;
+
+/// Far above what any sample needs.
+const MAX_CASE_TIME: Duration = Duration::from_secs(5);
+const MAX_CASE_BYTES: usize = 512 << 20;
+const MAX_FINDINGS: usize = 100;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Progress {
+    first_seed: u64,
+    cases: u64,
+    accepted: u64,
+    time: Duration,
+    findings: Vec<String>,
+}
+
+impl Progress {
+    fn show(&self, target: &str, state: &str) {
+        let Self { first_seed, cases, accepted, time, findings } = self;
+        let (seconds, findings, next) = (time.as_secs_f64(), findings.len(), first_seed + cases);
+        let counts = format!("{cases} cases, {accepted} accepted, {findings} findings");
+        say(&format!("fuzz {target} {state}: {seconds:.1} CPU s, {counts}, seeds {first_seed}..{next}"));
+    }
+}
+
+/// Goes past the test harness's capture, so that the seed of a case that hangs is seen.
+fn say(line: &str) {
+    io::stderr().write_all(format!("{line}\n").as_bytes()).ok();
+}
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+/// Runs `quick_cases` cases, or as many as fit `EMU_FUZZ_SECONDS`. A case says whether its input was accepted.
+fn fuzz(target: &str, quick_cases: u64, mut case: impl FnMut(&mut Random) -> bool) {
+    let (budget, first_seed) = (setting("EMU_FUZZ_SECONDS").map(Duration::from_secs), setting("EMU_FUZZ_SEED"));
+    let progress = &Mutex::new(Progress { first_seed: first_seed.unwrap_or(0), ..Progress::default() });
+    std::thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while ended.recv_timeout(PROGRESS_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                progress.lock().unwrap().show(target, "running");
+            }
+        });
+        for seed in first_seed.unwrap_or(0).. {
+            let mut random = Random(Random(seed).next());
+            let (result, cost) = meter::measure(|| panic::catch_unwind(AssertUnwindSafe(|| case(&mut random))));
+            let mut progress = progress.lock().unwrap();
+            progress.cases += 1;
+            progress.time += cost.time;
+            progress.accepted += u64::from(matches!(result, Ok(true)));
+            if result.is_err() || cost.time > MAX_CASE_TIME || cost.bytes > MAX_CASE_BYTES {
+                let finding = format!("seed {seed} {}: {cost:?}", result.map_or("panicked", |_| "cost too much"));
+                say(&format!("fuzz {target} FINDING: {finding}"));
+                progress.findings.push(finding);
+            }
+            let is_spent = budget.map_or(progress.cases == quick_cases, |budget| progress.time >= budget);
+            if is_spent || progress.findings.len() == MAX_FINDINGS {
+                break;
+            }
+        }
+    });
+    let progress = progress.lock().unwrap();
+    if budget.is_some() {
+        progress.show(target, "done");
+    }
+    assert!(progress.findings.is_empty(), "{:#?}", progress.findings);
+    // A fuzzer that is nearly always refused tests only the first check.
+    assert!(progress.accepted >= progress.cases / 20, "only {} of {} accepted", progress.accepted, progress.cases);
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+fn sample(path: &str) -> Vec<u8> {
+    fs::read(root().join(path)).unwrap()
+}
+
+/// The contents of the project's files with one of these extensions, in the order of their paths.
+fn samples(extensions: &[&str]) -> Vec<Vec<u8>> {
+    let mut paths: Vec<_> =
+        ["firmware-tests", "platforms", "tests"].iter().flat_map(|top| tree(&root().join(top))).collect();
+    paths.retain(|path| extensions.iter().any(|&wanted| path.extension().is_some_and(|found| found == wanted)));
+    assert!(!paths.is_empty(), "there is no sample of {extensions:?}");
+    paths.iter().map(|path| fs::read(path).unwrap()).collect()
+}
+
+/// `path` and all that is below it, sorted. Links are not followed.
+fn tree(path: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![path.to_owned()];
+    if path.is_dir() && !path.is_symlink() {
+        paths.extend(fs::read_dir(path).unwrap().flat_map(|entry| tree(&entry.unwrap().path())));
+    }
+    paths.sort();
+    paths
+}
+
+/// Renders a refusal, which is part of the work and must say something.
+fn accepted<T, E: std::fmt::Display>(result: Result<T, E>) -> Option<T> {
+    result.inspect_err(|error| assert!(!error.to_string().is_empty())).ok()
+}
