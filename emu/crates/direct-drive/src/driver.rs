@@ -135,7 +135,9 @@ impl Driver {
     }
 
     fn version(&self, argument: &mut Argument, members: [&str; 3]) -> Reply {
-        members.iter().zip(self.interface.version).for_each(|(member, part)| argument.set(member, &[part]));
+        for (member, part) in members.iter().zip(self.interface.version) {
+            argument.set(member, &[part]);
+        }
         Reply::Filled
     }
 
@@ -167,7 +169,8 @@ impl Driver {
     }
 
     fn create_buffers(&mut self, caller: &Caller, argument: &mut Argument) -> Served<Reply> {
-        let (count, sizes) = (argument.get("num")? as usize, argument.array("sizes")?);
+        let count = argument.get("num")? as usize;
+        let sizes = argument.array("sizes")?;
         if !(1..=sizes.len()).contains(&count) {
             return refuse(EINVAL, format!("it asks for {count} buffers, and a batch has 1 to {}", sizes.len()));
         }
@@ -231,7 +234,8 @@ impl Driver {
         };
         let constant = optional("constant_fd", "the constant buffer")?;
         let intermediate = optional("intermediate_fd", "the intermediate buffer")?;
-        let (events, cycles) = (argument.array("pmu_config.events")?, argument.get("pmu_config.cycle_count")?);
+        let events = argument.array("pmu_config.events")?;
+        let cycles = argument.get("pmu_config.cycle_count")?;
         // Up to driver 4, an inference that waits for its turn counts as running.
         let status = if argument.has("constant_fd") { Status::Pending } else { Status::Running };
         let (inference, socket) = Inference::new(status, Counters { events, cycles: (cycles != 0).into() })?;
@@ -290,7 +294,8 @@ fn describe_network(network: &Network, argument: &mut Argument) -> Served<Reply>
 
 /// The input or the output buffers of an inference.
 fn tensor_buffers(caller: &Caller, argument: &Argument, prefix: &str, noun: &str) -> Served<Vec<Buffer>> {
-    let (count, descriptors) = (argument.get(&format!("{prefix}_count"))?, argument.array(&format!("{prefix}_fd"))?);
+    let count = argument.get(&format!("{prefix}_count"))?;
+    let descriptors = argument.array(&format!("{prefix}_fd"))?;
     let Some(descriptors) = descriptors.get(..count as usize) else {
         return refuse(EFAULT, format!("it has {count} {noun}s, and the limit is {}", descriptors.len()));
     };
@@ -298,8 +303,10 @@ fn tensor_buffers(caller: &Caller, argument: &Argument, prefix: &str, noun: &str
     let buffers = descriptors.iter().enumerate().map(open).collect::<Served<Vec<_>>>()?;
     // In Direct Drive the NPU is given only the first one's address.
     let is_apart = |pair: &[Buffer]| pair[0].batch != pair[1].batch || pair[0].offset > pair[1].offset;
-    match buffers.windows(2).position(is_apart).filter(|_| argument.has("constant_fd")) {
-        Some(index) => refuse(EINVAL, format!("{noun} {} does not follow {noun} {index} in one batch", index + 1)),
-        None => Ok(buffers),
+    match buffers.windows(2).position(is_apart) {
+        Some(index) if argument.has("constant_fd") => {
+            refuse(EINVAL, format!("{noun} {} does not follow {noun} {index} in one batch", index + 1))
+        }
+        _ => Ok(buffers),
     }
 }

@@ -21,11 +21,13 @@ pub fn to_model(model: &Model, inputs: &[Buffer], outputs: &[Buffer]) -> Vec<Fin
             problems.push(format!("the model has {} {noun}s, but the inference {}", tensors.len(), buffers.len()));
         }
         for (index, (tensor, buffer)) in tensors.iter().zip(buffers).enumerate() {
-            let (needed, described) = (tensor.bytes(), tensor.describe());
+            let needed = tensor.bytes();
+            let described = tensor.describe();
             if tensor.place.is_none() {
                 problems.push(format!("{noun} {index} is not one of the NPU's tensors"));
             } else if buffer.size < needed || (buffer.size > needed && noun == "input") {
-                let (by, how) = (buffer.size.abs_diff(needed), if buffer.size < needed { "small" } else { "large" });
+                let by = buffer.size.abs_diff(needed);
+                let how = if buffer.size < needed { "small" } else { "large" };
                 problems.push(format!("the buffer of {noun} {index} is {by} bytes too {how} for {described}"));
             }
         }
@@ -40,9 +42,10 @@ pub fn to_stream(part: &Part, bindings: &[Binding], job: &Job) -> Vec<Finding> {
         let accesses = job.operations.iter().flat_map(|operation| &operation.accesses);
         let accesses = accesses.filter(|access| access.region == Some(region as u8)).collect();
         let is_whole = job.fault.is_none() && job.operations.len() as u64 == job.operation_count;
-        let (reach, base) = (part.region_sizes[region], job.bases[region]);
+        let reach = part.region_sizes[region];
+        let base = job.bases[region];
         let view = Region { number: region, buffers: buffers.collect(), reach, base, accesses };
-        view.overrun().or_else(|| view.unused().filter(|_| is_whole))
+        if is_whole { view.overrun().or_else(|| view.unused()) } else { view.overrun() }
     };
     // The driver supplies the SRAM.
     (0..job.bases.len()).filter(|&region| region != FAST_SCRATCH).filter_map(check).collect()
@@ -89,7 +92,9 @@ impl Region<'_> {
             });
             let is_last = index + 1 == self.buffers.len();
             let end = ends.chain(Some(self.reach).filter(|&reach| is_last && reach > padded_end)).max()?;
-            let (name, size, short) = (self.name(index), buffer.end - buffer.start, end.checked_sub(buffer.end)?);
+            let name = self.name(index);
+            let size = buffer.end - buffer.start;
+            let short = end.checked_sub(buffer.end)?;
             let message =
                 format!("{name} is {short} bytes too small: it has {size}, and the stream uses {}", size + short);
             let finding = Finding::error(CODE, message).help("`emu npu info` gives the size of each tensor and area");
@@ -109,14 +114,17 @@ impl Region<'_> {
         self.buffers.iter().enumerate().find_map(|(index, buffer)| {
             let inside = used.iter().map(|run| run.start.max(buffer.start)..run.end.min(buffer.end));
             let inside: Vec<_> = inside.filter(|run| !run.is_empty()).collect();
-            let (name, size) = (self.name(index), buffer.end - buffer.start);
+            let name = self.name(index);
+            let size = buffer.end - buffer.start;
             let Some(last) = inside.last() else {
                 let finding = Finding::warning(CODE, format!("the stream never {verb} {name} ({size} bytes)"));
                 return Some(if used.is_empty() { finding.help(HOW_TO_COMPILE) } else { self.placed(finding) });
             };
-            let (count, spare) = (inside.iter().map(|run| run.end - run.start).sum::<u64>(), buffer.end - last.end);
+            let count = inside.iter().map(|run| run.end - run.start).sum::<u64>();
+            let spare = buffer.end - last.end;
             let message = if is_output && count + spare < size {
-                let (gaps, first) = (size - count, &inside[0]);
+                let gaps = size - count;
+                let first = &inside[0];
                 let (length, offset) = (first.end - first.start, first.start - buffer.start);
                 format!(
                     "{name} is not laid out as the stream writes it: {gaps} of its {size} bytes stay as they were, \

@@ -86,7 +86,9 @@ pub fn run(command: Command, settings: Settings, observe: impl FnMut(Event)) -> 
             Ok(listener) => Driver::new(interface, npu, events, send_inference).serve(&listener),
             Err(_) => Ok(()),
         });
-        received.into_iter().for_each(observe);
+        for event in received {
+            observe(event);
+        }
         joined(server).map_err(seccomp_error)?;
         joined(program)
     })

@@ -41,7 +41,8 @@ pub struct Binding<'a> {
 impl Task {
     /// For a bare stream, each kind of buffer has a region, which starts with the first.
     fn bind_regions(&self) -> Vec<Binding<'_>> {
-        let (constant, intermediate) = (self.constant.as_slice(), self.intermediate.as_slice());
+        let constant = self.constant.as_slice();
+        let intermediate = self.intermediate.as_slice();
         let regions =
             [(CONSTANTS, constant), (SCRATCH, intermediate), (INPUTS, &self.inputs), (OUTPUTS, &self.outputs)];
         let bindings = regions.into_iter().flat_map(|(region, buffers)| {
@@ -153,7 +154,9 @@ impl Worker {
     /// Returns whether there was an error among them.
     fn report_all(&self, findings: Vec<Finding>) -> bool {
         let failed = findings.iter().any(|finding| finding.severity == Severity::Error);
-        findings.into_iter().for_each(|finding| self.events.report(finding));
+        for finding in findings {
+            self.events.report(finding);
+        }
         failed
     }
 }

@@ -63,7 +63,9 @@ impl AArch64Debuggee<'_> {
     /// Shows the findings that are new, then the reason for this halt.
     fn explain(&mut self, reason: Option<Finding>) {
         self.explanation = self.session.take_new_findings().into_iter().chain(reason).collect();
-        self.explanation.iter().for_each(self.show);
+        for finding in &self.explanation {
+            (self.show)(finding);
+        }
     }
 
     fn halt_at_end(&mut self, stop: Stop) -> Halt {

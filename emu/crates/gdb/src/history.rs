@@ -72,7 +72,8 @@ impl History {
     }
 
     pub fn record(&mut self, machine: &Machine) {
-        let (started, moment) = (Instant::now(), machine.clock().instructions);
+        let started = Instant::now();
+        let moment = machine.clock().instructions;
         let index = self.index_before(moment + 1);
         if self.checkpoints[index].moment() < moment {
             self.checkpoints.insert(index + 1, Checkpoint::of(machine, Some(&self.checkpoints[index])));

@@ -35,10 +35,12 @@ impl CortexMDebuggee<'_, '_> {
     fn npu_state(&self) -> String {
         const STATUS_BITS: [&str; 6] =
             ["running", "interrupt raised", "bus error", "resetting", "parse error", "end reached"];
-        let (machine, firmware) = (&self.session.machine, self.session.firmware());
+        let machine = &self.session.machine;
+        let firmware = self.session.firmware();
         let Some(npu) = machine.bus.devices::<EthosU>().next() else { return "The platform has no NPU.".to_owned() };
         let register = |offset| npu.peek(offset, machine.clock().cycles()).unwrap_or(0);
-        let (status, totals) = (register(0x04), npu.totals());
+        let status = register(0x04);
+        let totals = npu.totals();
         let set: Vec<_> =
             STATUS_BITS.into_iter().zip(0..).filter(|(_, bit)| status >> bit & 1 == 1).map(|(name, _)| name).collect();
         let mut lines = vec![

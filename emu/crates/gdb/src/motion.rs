@@ -127,7 +127,8 @@ impl CortexMDebuggee<'_, '_> {
     }
 
     pub(super) fn replay_to(&mut self, goal: u64) {
-        let (points, never) = (Points::default(), &mut || false);
+        let points = Points::default();
+        let never = &mut || false;
         while self.now() < goal && matches!(self.run(goal, &mut DebugObserver::new(&points, never)), Stop::Paused) {}
     }
 
@@ -223,11 +224,14 @@ impl CortexMDebuggee<'_, '_> {
     /// Shows the findings that are new, then the reason for this halt.
     fn explain(&mut self, reason: Option<Finding>) {
         self.explanation = self.session.take_new_findings().into_iter().chain(reason).collect();
-        self.explanation.iter().for_each(self.show);
+        for finding in &self.explanation {
+            (self.show)(finding);
+        }
     }
 
     pub(super) fn go_back(&mut self, single_step: bool, points: &Points, is_called: &mut dyn FnMut() -> bool) -> Halt {
-        let (present, start) = (self.now(), self.history().start());
+        let present = self.now();
+        let start = self.history().start();
         if single_step && present > start {
             self.seek(present - 1);
             // The access of the instruction that is undone has to be reported first.

@@ -119,8 +119,10 @@ impl Registers for RegisterBytes {
         0
     }
 
-    fn gdb_serialize(&self, write_byte: impl FnMut(Option<u8>)) {
-        self.0.iter().copied().map(Some).for_each(write_byte);
+    fn gdb_serialize(&self, mut write_byte: impl FnMut(Option<u8>)) {
+        for &byte in &self.0 {
+            write_byte(Some(byte));
+        }
     }
 
     fn gdb_deserialize(&mut self, bytes: &[u8]) -> Result<(), ()> {
@@ -212,7 +214,7 @@ impl SingleThreadBase for Server<'_> {
     }
 
     fn write_addrs(&mut self, address: u64, bytes: &[u8]) -> TargetResult<(), Self> {
-        (bytes.is_empty() || self.debuggee.write(address, bytes)).then_some(()).ok_or(TargetError::NonFatal)
+        if bytes.is_empty() || self.debuggee.write(address, bytes) { Ok(()) } else { Err(TargetError::NonFatal) }
     }
 
     fn support_resume(&mut self) -> Option<SingleThreadResumeOps<'_, Self>> {
@@ -297,7 +299,9 @@ impl HwBreakpoint for Server<'_> {
 impl HwWatchpoint for Server<'_> {
     fn add_hw_watchpoint(&mut self, address: u64, length: u64, kind: WatchKind) -> TargetResult<bool, Self> {
         let has_room = self.points.watchpoints.len() < MAX_WATCHPOINTS;
-        self.points.watchpoints.extend(has_room.then_some((address..address.saturating_add(length), kind)));
+        if has_room {
+            self.points.watchpoints.push((address..address.saturating_add(length), kind));
+        }
         Ok(has_room)
     }
 

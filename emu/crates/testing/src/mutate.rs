@@ -83,8 +83,11 @@ impl Random {
             |at: usize| bytes[at..at + width].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         let places: [usize; 4] = std::array::from_fn(|_| self.index(bytes.len() / width) * width);
         // Small numbers are mostly counts and offsets, and large ones mostly data.
-        let at = places.into_iter().find(|&at| (1..1 << 20).contains(&value_at(at))).filter(|_| self.one_in(2));
-        let at = at.unwrap_or(places[0]);
+        let at = places.into_iter().find(|&at| (1..1 << 20).contains(&value_at(at)));
+        let at = match at {
+            Some(at) if self.one_in(2) => at,
+            _ => places[0],
+        };
         let value = match self.below(8) {
             0 => value_at(places[1]),
             1 => self.pick(&[u64::MAX, u64::MAX >> 1, 1 << 32, 1 << 63]),

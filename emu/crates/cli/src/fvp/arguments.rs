@@ -196,7 +196,8 @@ fn assignment(text: &str, origin: String) -> Result<Assignment, Error> {
             format!("{origin}: `{}` is not of the form NAME=VALUE", shown.escape_debug()),
         ));
     };
-    let (name, value) = (name.trim().to_owned(), unquote(value.trim()).to_owned());
+    let name = name.trim().to_owned();
+    let value = unquote(value.trim()).to_owned();
     Ok(Assignment { name, value, origin, is_listed_default: false })
 }
 

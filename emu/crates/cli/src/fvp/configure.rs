@@ -63,7 +63,8 @@ pub fn configure(model: FvpModel, assignments: &[Assignment]) -> Result<(Setting
     let mut settings = Settings::new(model)?;
     // A line that repeats the FVP's default asks for nothing, and some of those defaults suit no real firmware.
     for (&(index, number), assignment) in known.iter().filter(|(_, assignment)| !assignment.is_listed_default) {
-        let (Parameter { effect, default, description, .. }, value) = (&PARAMETERS[index], &assignment.value);
+        let Parameter { effect, default, description, .. } = &PARAMETERS[index];
+        let value = &assignment.value;
         let result = match effect {
             Effect::Works(set) => set(&mut settings, number, value),
             Effect::OnlyDefault if !same_value(value, default) => {

@@ -157,13 +157,18 @@ fn set_vector_table(settings: &mut Settings, _: usize, text: &str) -> Result<(),
 }
 
 fn resize_sram(settings: &mut Settings, banks: u32, bank_bytes: u32) -> Result<(), String> {
-    (settings.sram_banks, settings.sram_bank_bytes) = (banks, bank_bytes);
+    settings.sram_banks = banks;
+    settings.sram_bank_bytes = bank_bytes;
     settings.platform.resize("sram", (banks * bank_bytes).next_multiple_of(4096))
 }
 
 fn fill_ddr(settings: &mut Settings, index: usize, text: &str) -> Result<(), String> {
-    let mut ddr = settings.platform.memories.iter_mut().filter(|memory| memory.name == "ddr");
-    ddr.try_for_each(|memory| set(&mut memory.fill[index], parse_word(text)))
+    for memory in &mut settings.platform.memories {
+        if memory.name == "ddr" {
+            set(&mut memory.fill[index], parse_word(text))?;
+        }
+    }
+    Ok(())
 }
 
 fn set_shutdown_tag(settings: &mut Settings, number: usize, tag: &str) -> Result<(), String> {

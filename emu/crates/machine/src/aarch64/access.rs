@@ -51,7 +51,8 @@ impl AArch64 {
         bus: &mut Bus,
     ) -> Result<Result<(), BusError>, Stop> {
         if transfer.registers[0].is_none() {
-            let (instruction, device) = (describe(self.engine.word_at(self.pc), self.pc), bus.device_name_at(address));
+            let instruction = describe(self.engine.word_at(self.pc), self.pc);
+            let device = bus.device_name_at(address);
             return Err(Stop::unmodelled(format!("an access to {} by {instruction}", device.unwrap_or_default())));
         }
         let now = self.clock.cycles();
@@ -62,7 +63,8 @@ impl AArch64 {
         for (number, start) in transfer.registers.into_iter().flatten().zip([address, address.wrapping_add(size)]) {
             let mut value = if access == AccessType::Write { self.x_or_zero(number) } else { 0 };
             for offset in (0..size).step_by(4) {
-                let (at, shift) = (start.wrapping_add(offset), 8 * offset);
+                let at = start.wrapping_add(offset);
+                let shift = 8 * offset;
                 let outcome = match access {
                     AccessType::Write => {
                         bus.write_device(at, width, (value >> shift) as u32 & width.mask(), attributes, now)

@@ -51,7 +51,9 @@ pub fn scalable_extension(word: u32) -> Option<&'static str> {
 
 /// The gaps in two groups of half-precision instructions, at which Unicorn would abort the process.
 fn is_unallocated_half(word: u32) -> bool {
-    let (a, u, is_scalar) = (field(word, 23, 1), field(word, 29, 1), field(word, 28, 1) == 1);
+    let a = field(word, 23, 1);
+    let u = field(word, 29, 1);
+    let is_scalar = field(word, 28, 1) == 1;
     if word & 0x9F60_C400 == 0x0E40_0400 {
         return matches!((u, a, field(word, 11, 3)), (0, 0, 5) | (0, 1, 3..=5) | (1, 0, 1) | (1, 1, 1 | 3 | 7));
     }
@@ -181,7 +183,10 @@ fn structure_bytes(word: u32) -> u32 {
 impl Transfer {
     /// `x` gives a general register, with 31 as the stack pointer.
     pub fn decode(word: u32, pc: u64, x: impl Fn(u32) -> u64) -> Option<Self> {
-        let (t, n, opc, is_vector) = (field(word, 0, 5), field(word, 5, 5), field(word, 22, 2), word >> 26 & 1 == 1);
+        let t = field(word, 0, 5);
+        let n = field(word, 5, 5);
+        let opc = field(word, 22, 2);
+        let is_vector = word >> 26 & 1 == 1;
         let or_zero = |number| if number == 31 { 0 } else { x(number) };
         let at = |offset: u64| x(n).wrapping_add(offset);
         let indexed = |mode, offset, transfer: Self| Self {

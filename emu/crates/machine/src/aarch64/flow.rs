@@ -15,7 +15,8 @@ impl AArch64 {
     }
 
     fn record(&self, kind: Kind, value: u32) -> Record {
-        let (pc, sp) = (self.pc as u32, self.or_initial_sp(self.engine.registers().x(31)) as u32);
+        let pc = self.pc as u32;
+        let sp = self.or_initial_sp(self.engine.registers().x(31)) as u32;
         Record { kind: kind.0, from: pc, to: pc, count: self.clock.instructions as u32, sp, value }
     }
 
@@ -41,7 +42,8 @@ impl AArch64 {
     /// `count` instructions came before it.
     fn record_stretch(&self, flow: &Flow, stretch: &Stretch, next: &Stretch, count: u64) {
         let words = self.engine.words_at(stretch.start, stretch.length);
-        let (start, to) = (stretch.start as u32, next.start as u32);
+        let start = stretch.start as u32;
+        let to = next.start as u32;
         let end = start.wrapping_add(4 * stretch.length);
         let push = |kind: Kind, from: u32, to, sp: u64, value| {
             let count = (count as u32).wrapping_add(from.wrapping_sub(start) / 4);

@@ -77,7 +77,9 @@ impl AArch64 {
 
     /// Why Unicorn did not run an instruction that is not ours.
     fn cause_of_refusal(&self, word: u32) -> Exception {
-        if let Some(level) = self.system.fp_trap().filter(|_| decode::needs_fp(word)) {
+        if let Some(level) = self.system.fp_trap()
+            && decode::needs_fp(word)
+        {
             return Exception::FpTrap(level);
         }
         let is_atomic = field(word, 24, 6) == 0x08 || word & 0x3F20_0C00 == 0x3820_0000;
@@ -129,7 +131,8 @@ impl AArch64 {
     }
 
     fn call_host(&mut self, bus: &mut Bus) -> Result<(), Stop> {
-        let (operation, argument) = (self.x_or_zero(0) & u64::from(u32::MAX), self.x_or_zero(1));
+        let operation = self.x_or_zero(0) & u64::from(u32::MAX);
+        let argument = self.x_or_zero(1);
         let translate = |memory: &Memory, address: u32| self.readable(address.into(), memory);
         let result = semihosting::call_64(bus, operation as u32, argument, &translate, self.clock);
         bus.signals.take_cutoff()?;
@@ -141,8 +144,12 @@ impl AArch64 {
     }
 
     fn run_system_instruction(&mut self, word: u32, bus: &mut Bus) -> Result<Result<(), Exception>, Stop> {
-        let (key, t, is_read) = (field(word, 5, 16) as Key, field(word, 0, 5), field(word, 21, 1) == 1);
-        if let Some(level) = self.system.fp_trap().filter(|_| matches!(key, FPCR | FPSR)) {
+        let key = field(word, 5, 16) as Key;
+        let t = field(word, 0, 5);
+        let is_read = field(word, 21, 1) == 1;
+        if let Some(level) = self.system.fp_trap()
+            && matches!(key, FPCR | FPSR)
+        {
             return Ok(Err(Exception::FpTrap(level)));
         }
         let written = (!is_read).then(|| self.x_or_zero(t));
@@ -159,8 +166,11 @@ impl AArch64 {
             Ok(_) => {}
             Err(Refusal::Undefined) => return Ok(Err(Exception::Undefined)),
             Err(Refusal::Unmodelled) => {
-                let value = written.filter(|_| key >> 14 > 1).map(|value| format!(" with the value {value:#x}"));
-                return Err(Stop::unmodelled(describe(word, self.pc) + &value.unwrap_or_default()));
+                let value = match written {
+                    Some(value) if key >> 14 > 1 => format!(" with the value {value:#x}"),
+                    _ => String::new(),
+                };
+                return Err(Stop::unmodelled(describe(word, self.pc) + &value));
             }
         }
         Ok(Ok(()))
@@ -176,7 +186,8 @@ impl AArch64 {
             (3, 2) => (pstate::DIT, immediate & 1 == 1),
             _ => return Err(Refusal::Undefined),
         };
-        let (old, mut sp) = (self.system.pstate, self.engine.registers().x(31));
+        let old = self.system.pstate;
+        let mut sp = self.engine.registers().x(31);
         self.system.set_pstate(if on { old | mask } else { old & !mask }, &mut sp);
         self.engine.registers().set_x(31, sp);
         Ok(())
@@ -205,7 +216,8 @@ impl AArch64 {
         written: Option<u64>,
         bus: &mut Bus,
     ) -> Result<u64, Refusal> {
-        let (registers, viewer) = (self.engine.registers(), self.viewer());
+        let registers = self.engine.registers();
+        let viewer = self.viewer();
         match (key, written) {
             (NZCV, None) => return Ok(registers.nzcv().into()),
             (FPCR, None) => return Ok(registers.fpcr().into()),
@@ -214,8 +226,10 @@ impl AArch64 {
             (FPCR, Some(value)) => registers.set_fpcr(value as u32),
             (FPSR, Some(value)) => registers.set_fpsr(value as u32),
             _ => {
-                let gic = bus.devices_mut::<Gic>().next().filter(|_| key >> 14 == 3);
-                if let Some(value) = gic.and_then(|gic| gic.access_interface(place, written, viewer)) {
+                if key >> 14 == 3
+                    && let Some(gic) = bus.devices_mut::<Gic>().next()
+                    && let Some(value) = gic.access_interface(place, written, viewer)
+                {
                     return Ok(value);
                 }
                 let mut sp = registers.x(31);

@@ -194,13 +194,16 @@ impl AArch64 {
 
     /// Without what only taking it tells.
     pub fn about_to_take(&self, exception: Exception) -> TakenException {
-        let (lr, fp, level) = (self.x_or_zero(30), self.x_or_zero(29), self.system.level());
+        let lr = self.x_or_zero(30);
+        let fp = self.x_or_zero(29);
+        let level = self.system.level();
         TakenException { exception, pc: self.pc, lr, fp, from_level: level, to_level: level, vector: 0 }
     }
 
     /// Enters the handler, which is to return to the PC.
     pub(super) fn take(&mut self, exception: Exception) -> Result<(), Stop> {
-        let (pc, from_level) = (self.pc, self.system.level());
+        let pc = self.pc;
+        let from_level = self.system.level();
         // A handler whose first instruction faults into the same handler does so for ever.
         let repeats = self.latest.is_some_and(|(last, at)| {
             at == self.clock.instructions && last.pc == pc && last.vector == pc && last.from_level == from_level
@@ -210,7 +213,8 @@ impl AArch64 {
         }
         self.announce_fault(exception)?;
         self.record_departure(Kind::LEAVE);
-        let (registers, cause) = (self.engine.registers(), self.about_to_take(exception));
+        let registers = self.engine.registers();
+        let cause = self.about_to_take(exception);
         let mut sp = registers.x(31);
         self.pc = self.system.take(exception, pc, registers.nzcv(), &mut sp);
         registers.set_x(31, sp);

@@ -197,7 +197,8 @@ impl Gic {
     /// The offset in the distributor's layout of a register with a field for each interrupt. The redistributor has
     /// those of the first 32 interrupts, and the distributor the rest.
     fn per_interrupt(offset: u32) -> Option<(u32, usize, bool)> {
-        let (is_private, offset) = (offset >= PRIVATE_FRAME, offset.checked_sub(PRIVATE_FRAME).unwrap_or(offset));
+        let is_private = offset >= PRIVATE_FRAME;
+        let offset = offset.checked_sub(PRIVATE_FRAME).unwrap_or(offset);
         let (base, words_for_32) = match offset {
             0x080..0x400 | 0xD00..0xD80 => (offset & !0x7F, 1),
             0x400..0x800 => (0x400, 8),

@@ -64,7 +64,8 @@ impl Peripheral for Gpio {
     }
 
     fn set(&mut self, offset: u32, value: u32, cx: &mut Context) {
-        let (value, before) = (value as u16, self.pins());
+        let value = value as u16;
+        let before = self.pins();
         match offset {
             DATA | DATAOUT => self.state.output = value,
             SETTINGS..INTSTATUS => {

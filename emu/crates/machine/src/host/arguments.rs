@@ -17,7 +17,8 @@ pub fn command_line(firmware: &Path, arguments: &[String]) -> String {
 
 /// The words of a command line, as newlib's start-up code splits it.
 pub fn split_command_line(line: &str) -> Vec<&str> {
-    let (mut words, mut rest) = (Vec::new(), line.trim_start());
+    let mut words = Vec::new();
+    let mut rest = line.trim_start();
     while let Some(first) = rest.chars().next() {
         let (end, text) = if matches!(first, '"' | '\'') { (first, &rest[1..]) } else { (' ', rest) };
         let (word, after) = text.split_once(end).unwrap_or((text, ""));

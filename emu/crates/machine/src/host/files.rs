@@ -165,7 +165,9 @@ impl Files {
         if path.exists() && !path.is_file() {
             return Err(Errno::INVALID);
         }
-        let (writes, appends, updates) = (mode >= 4, mode >= 8, mode & 2 != 0);
+        let writes = mode >= 4;
+        let appends = mode >= 8;
+        let updates = mode & 2 != 0;
         let mut options = File::options();
         options.read(!writes || updates).write(writes || updates).append(appends);
         if opening == Opening::First {

@@ -28,7 +28,8 @@ impl Call<'_> {
         const PAGE: u32 = 4096;
         let memory = &self.bus.memory;
         let Some(translate) = self.translate else { return memory.pieces(address, length).map_err(Failure::Address) };
-        let (mut pieces, mut done) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut done = 0;
         while done < length {
             let at = address.checked_add(done as u32).ok_or(Failure::Address(u32::MAX))?;
             let physical = translate(memory, at).filter(|&physical| memory.locate(physical).is_some());

@@ -130,7 +130,8 @@ impl Call<'_> {
         self.bus.host.cutoff.check().map_err(Stop::from)?;
         match operation {
             SYS_OPEN => {
-                let (name, mode) = (self.name(0, 2)?, self.field(1)?);
+                let name = self.name(0, 2)?;
+                let mode = self.field(1)?;
                 self.use_name(&name, |files| files.open(&name, mode))
             }
             SYS_CLOSE => self.field(0).and_then(|number| self.use_files(|files| files.close(number).map(|()| 0))),
@@ -200,7 +201,9 @@ impl Call<'_> {
 
     /// The handle, address and length of a transfer whose buffer is all in memory.
     fn transfer(&self) -> Result<(u32, u32, u32), Failure> {
-        let (number, address, length) = (self.field(0)?, self.field(1)?, self.field(2)?);
+        let number = self.field(0)?;
+        let address = self.field(1)?;
+        let length = self.field(2)?;
         self.pieces(address, length as usize)?;
         Ok((number, address, length))
     }

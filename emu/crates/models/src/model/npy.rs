@@ -81,7 +81,8 @@ impl Array<'_> {
             Kind::Float => 'f',
             Kind::Bool => 'b',
         };
-        let (size, order) = (self.data_type.size, if self.data_type.size == 1 { '|' } else { '<' });
+        let size = self.data_type.size;
+        let order = if self.data_type.size == 1 { '|' } else { '<' };
         let shape: String = self.shape.iter().map(|size| format!("{size},")).collect();
         let header = format!("{{'descr': '{order}{code}{size}', 'fortran_order': False, 'shape': ({shape}), }}");
         let prefix = MAGIC.len() + 4;

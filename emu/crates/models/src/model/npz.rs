@@ -21,7 +21,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Model> {
     let payload = archive.member("cmd_data", MAX_REGION_BYTES)?.ok_or(ModelError::UnknownFormat)?;
     let constants = archive.required("weight_data", MAX_REGION_BYTES)?;
     let size = |name: &str| Ok(shape(archive.integers(name)?)?.into_iter().fold(1, u64::saturating_mul));
-    let (payload, constants) = (array("cmd_data", &payload)?, array("weight_data", &constants)?);
+    let payload = array("cmd_data", &payload)?;
+    let constants = array("weight_data", &constants)?;
     let mut part = Part::new(payload.data, constants.data, size("scratch_shape")?, size("scratch_fast_shape")?)?;
 
     let mut model = Model::new(Format::Npz);
@@ -45,7 +46,8 @@ fn array<'a>(name: &str, member: &'a [u8]) -> Result<npy::Array<'a>> {
 impl Archive<'_> {
     fn member(&self, name: &str, limit: u64) -> Result<Option<Cow<'_, [u8]>>> {
         let broken = |error: rawzip::Error| damaged(format!("the zip archive cannot be read ({error})"));
-        let (archive, file_name) = (ZipArchive::from_slice(self.0).map_err(broken)?, format!("{name}.npy"));
+        let archive = ZipArchive::from_slice(self.0).map_err(broken)?;
+        let file_name = format!("{name}.npy");
         let mut entries = archive.entries();
         while let Some(entry) = entries.next_entry().map_err(broken)? {
             if entry.file_path().as_ref() != file_name.as_bytes() {

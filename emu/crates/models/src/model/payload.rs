@@ -50,7 +50,8 @@ fn parse_cop1(bytes: &[u8]) -> Option<(u32, Range<usize>)> {
     const STREAM: u8 = 2;
     const PADDING: u8 = 5;
     const MAX_HEADER: usize = 1024;
-    let (mut offset, mut config) = (4, None);
+    let mut offset = 4;
+    let mut config = None;
     while offset < MAX_HEADER {
         let [action, high, low @ ..] = word(bytes, offset)?.to_le_bytes();
         offset += 4;

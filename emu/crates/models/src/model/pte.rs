@@ -195,7 +195,8 @@ fn tensor_info(tensor: Table) -> Result<TensorInfo> {
         other => return Err(ModelError::Unsupported(format!("it has a tensor of PyTorch's scalar type {other}"))),
     };
     // Files hold tensors as memory does, so the axes are listed in that order.
-    let (sizes, order) = (shape(tensor.integers(TENSOR_SIZES)?)?, tensor.bytes(TENSOR_ORDER)?);
+    let sizes = shape(tensor.integers(TENSOR_SIZES)?)?;
+    let order = tensor.bytes(TENSOR_ORDER)?;
     let stored: Option<Vec<_>> =
         order.iter().take(sizes.len()).map(|&axis| sizes.get(usize::from(axis)).copied()).collect();
     let shape = stored.filter(|stored| stored.len() == sizes.len()).unwrap_or(sizes);

@@ -45,7 +45,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Model> {
     let steps = Steps::default();
     let root = Table::root(bytes, &steps)?;
     let file = File { bytes, buffers: root.tables(MODEL_BUFFERS)? };
-    let (codes, graphs) = (root.tables(MODEL_OPERATOR_CODES)?, root.tables(MODEL_SUBGRAPHS)?);
+    let codes = root.tables(MODEL_OPERATOR_CODES)?;
+    let graphs = root.tables(MODEL_SUBGRAPHS)?;
     if graphs.len() > MAX_SUBGRAPHS {
         return Err(ModelError::Unsupported(format!("it has over {MAX_SUBGRAPHS} subgraphs")));
     }
@@ -64,7 +65,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Model> {
     }
 
     let main = entry(&graphs, 0, "subgraph")?;
-    let (tensors, offsets) = (main.tables(GRAPH_TENSORS)?, file.arena_offsets(root)?);
+    let tensors = main.tables(GRAPH_TENSORS)?;
+    let offsets = file.arena_offsets(root)?;
     let describe = |index: i64| {
         let info = tensor_info(entry(&tensors, index, "tensor")?)?;
         // After a version and two counts comes an offset for each tensor, or -1.
@@ -134,6 +136,7 @@ fn tensor_info(tensor: Table) -> Result<TensorInfo> {
     {
         quantization = Some((f32::from_le_bytes(*scale), i64::from_le_bytes(*zero_point)));
     }
-    let (shape, data_type) = (shape(tensor.integers(TENSOR_SHAPE)?)?, DataType::new(kind, size));
+    let shape = shape(tensor.integers(TENSOR_SHAPE)?)?;
+    let data_type = DataType::new(kind, size);
     Ok(TensorInfo { name, shape, data_type, quantization, place: None })
 }

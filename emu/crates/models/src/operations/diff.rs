@@ -29,7 +29,8 @@ pub fn first_difference(directories: [&Path; 2]) -> Result<Result<usize, String>
         }
     }
     if left.len() != right.len() {
-        let (counts, common) = (format!("{} and {}", left.len(), right.len()), left.len().min(right.len()));
+        let counts = format!("{} and {}", left.len(), right.len());
+        let common = left.len().min(right.len());
         return Ok(Err(format!("the first {common} operations are equal, but the dumps hold {counts}\n")));
     }
     Ok(Ok(left.len()))

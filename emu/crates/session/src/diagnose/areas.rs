@@ -107,6 +107,7 @@ fn a_stack_may_start_below_an_alias_of_its_memory() {
     let stack = image.sections.iter_mut().find(|section| section.name == ".stack").unwrap();
     // The ITCM is at 0 and at 0x1000_0000.
     (stack.address, stack.size) = (0x0FFF_F000, 0x8000);
-    let (images, platform) = ([image], emu_machine::platform::Platform::load("corstone300").unwrap());
+    let images = [image];
+    let platform = emu_machine::platform::Platform::load("corstone300").unwrap();
     assert_eq!(FirmwareInfo::new(&images, &platform).stack_holding(0x4000).unwrap().range, 0..0x7000);
 }

@@ -38,7 +38,9 @@ pub fn unwind(firmware: &FirmwareInfo, cpu: &Cpu, memory: &Memory) -> Vec<Calls>
 
 fn follow_calls(firmware: &FirmwareInfo, registers: &mut Registers, memory: &Memory) -> Vec<u32> {
     let mut addresses = Vec::from_iter(registers[PC]);
-    while let Some(&address) = addresses.last().filter(|_| addresses.len() < MAX_FRAMES) {
+    while let Some(&address) = addresses.last()
+        && addresses.len() < MAX_FRAMES
+    {
         // A return address may be the first byte of the next function.
         let at = if addresses.len() == 1 { address } else { address.wrapping_sub(1) };
         let code = firmware.locate(at).filter(|(_, section, _)| section.executable);
@@ -77,7 +79,9 @@ fn leave_handler(registers: &mut Registers, active: &ActiveException, cpu: &Cpu,
     // The frame of a stack overflow was never written.
     let mut faults = cpu.recent_faults().iter();
     if let Some(fault) = faults.find(|f| f.instructions == active.entered_at && f.taken_as == Some(active.number)) {
-        (registers[PC], registers[SP], registers[LR]) = (Some(fault.pc), Some(fault.sp), Some(fault.lr));
+        registers[PC] = Some(fault.pc);
+        registers[SP] = Some(fault.sp);
+        registers[LR] = Some(fault.lr);
     }
 }
 

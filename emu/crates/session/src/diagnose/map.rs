@@ -76,8 +76,12 @@ impl<'a> MemoryMap<'a> {
         let (old, new) = (sizes(before), sizes(self));
         std::array::from_fn(|kind| {
             let mut totals = BTreeMap::<&str, (u64, u64)>::new();
-            old[kind].iter().for_each(|(name, size)| totals.entry(name).or_default().0 += size);
-            new[kind].iter().for_each(|(name, size)| totals.entry(name).or_default().1 += size);
+            for (name, size) in &old[kind] {
+                totals.entry(name).or_default().0 += size;
+            }
+            for (name, size) in &new[kind] {
+                totals.entry(name).or_default().1 += size;
+            }
             let all =
                 totals.into_iter().map(|(name, (before, after))| SizeChange { name: name.to_owned(), before, after });
             let mut changes: Vec<_> = all.filter(|change| change.growth() != 0).collect();

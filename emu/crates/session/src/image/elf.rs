@@ -143,7 +143,7 @@ impl<'a> File<'a> {
                 place => place.unwrap_or_default(),
             };
             let file_range = self.contents(header);
-            let loaded = file_range.as_ref().filter(|_| header.is_alloc());
+            let loaded = if header.is_alloc() { file_range.as_ref() } else { None };
             Ok(Section {
                 name,
                 address,

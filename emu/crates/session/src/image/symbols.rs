@@ -157,7 +157,8 @@ fn extents(sorted: &[Symbol], limit: impl Fn(&Symbol) -> Option<u64>) -> Vec<Ext
             let owner_is_sized = sorted[*owner].size > 0;
             if previous.start == start {
                 if !owner_is_sized && symbol.size > 0 {
-                    (previous.end, *owner) = (end, index);
+                    previous.end = end;
+                    *owner = index;
                 }
                 continue;
             }

@@ -56,10 +56,13 @@ impl Edges {
 
     /// The instructions that ran, by rising address. Every arrival must have had its departure.
     pub fn executed(&mut self, target: &Target) -> Vec<Executed> {
-        (0..RECENT).for_each(|index| self.replace_recent(index, (0, 0, 0)));
+        for index in 0..RECENT {
+            self.replace_recent(index, (0, 0, 0));
+        }
         let mut changes: Vec<_> = self.sums.iter().map(|(address, change)| (*address, *change)).collect();
         changes.sort_unstable();
-        let (mut executed, mut times) = (Vec::new(), 0u64);
+        let mut executed = Vec::new();
+        let mut times = 0u64;
         for &[(mut address, change), (end, _)] in changes.array_windows() {
             times = times.wrapping_add(change);
             while times != 0 && address < end {

@@ -47,7 +47,8 @@ impl Profiler {
         outputs: OutputDigests,
     ) -> Profile {
         let firmware = target.firmware;
-        let (program, tree) = (&self.program, &self.tree);
+        let program = &self.program;
+        let tree = &self.tree;
         let mut names = BTreeMap::new();
         for node in &tree.nodes {
             names.entry(node.function).or_insert_with(|| program.functions[node.function as usize].name());
@@ -126,7 +127,8 @@ impl Profiler {
 
 /// The functions that ran an instruction, with what the tree says of them.
 fn call_figures(tree: &Tree, names: &BTreeMap<FunctionId, String>) -> BTreeMap<FunctionId, FunctionFigures> {
-    let (mut functions, mut callees) = (BTreeMap::<_, FunctionFigures>::new(), BTreeMap::<_, u64>::new());
+    let mut functions = BTreeMap::<_, FunctionFigures>::new();
+    let mut callees = BTreeMap::<_, u64>::new();
     for (node, total) in tree.nodes.iter().zip(tree.totals()).skip(1).filter(|(_, total)| *total > 0) {
         let named = || FunctionFigures { name: names[&node.function].clone(), ..FunctionFigures::default() };
         let figures = functions.entry(node.function).or_insert_with(named);
@@ -160,7 +162,9 @@ fn by_function(executed: Vec<Executed>, program: &Program) -> BTreeMap<FunctionI
             .or_default()
             .push(Executed { address: if id == UNNAMED { each.address } else { linked }, ..each });
     }
-    functions.values_mut().for_each(|executed| executed.sort_by_key(|each| each.address));
+    for executed in functions.values_mut() {
+        executed.sort_by_key(|each| each.address);
+    }
     functions
 }
 

@@ -42,11 +42,16 @@ impl Layers {
 
 /// The first line names the columns.
 fn rows(csv: &str) -> Vec<Row> {
-    let (mut reader, mut rest, mut buffer) = (csv_core::Reader::new(), csv.as_bytes(), vec![0; csv.len() + 1]);
-    let (mut lines, mut line, mut length) = (Vec::new(), Vec::new(), 0);
+    let mut reader = csv_core::Reader::new();
+    let mut rest = csv.as_bytes();
+    let mut buffer = vec![0; csv.len() + 1];
+    let mut lines = Vec::new();
+    let mut line = Vec::new();
+    let mut length = 0;
     loop {
         let (result, read, written) = reader.read_field(rest, &mut buffer[length..]);
-        (rest, length) = (&rest[read..], length + written);
+        rest = &rest[read..];
+        length += written;
         match result {
             ReadFieldResult::InputEmpty => {}
             ReadFieldResult::Field { record_end } => {
@@ -72,10 +77,13 @@ fn parse(text: &str) -> Result<Vec<Stream>, String> {
     let column = |rows: &[Row], key: &str, value: &str| -> HashMap<String, String> {
         rows.iter().filter_map(|row| Some((row.get(key)?.clone(), row.get(value)?.clone()))).collect()
     };
-    let (performance, sources) = (table("perf"), table("source"));
-    let (scheduled, optimised) = (column(&performance, "id", "name"), column(&performance, "optimised_id", "name"));
+    let performance = table("perf");
+    let sources = table("source");
+    let scheduled = column(&performance, "id", "name");
+    let optimised = column(&performance, "optimised_id", "name");
     let source_of = column(&table("optimised"), "id", "source_id");
-    let (operators, indices) = (column(&sources, "id", "operator"), column(&sources, "id", "ext_key"));
+    let operators = column(&sources, "id", "operator");
+    let indices = column(&sources, "id", "ext_key");
 
     let mut streams = BTreeMap::<String, Stream>::new();
     for row in table("queue") {

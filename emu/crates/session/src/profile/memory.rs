@@ -56,7 +56,8 @@ pub fn stack_figures(stacks: &[Stack], firmware: &FirmwareInfo) -> Vec<StackFigu
     let areas: Vec<_> = stacks.iter().map(|stack| firmware.stack_holding(stack.top)).collect();
     let figures = stacks.iter().zip(&areas).map(|(stack, area)| {
         // Task stacks often lie in one array or in a heap, whose size is not theirs.
-        let own = area.as_ref().filter(|_| areas.iter().filter(|other| *other == area).count() == 1);
+        let is_shared = areas.iter().filter(|other| *other == area).count() != 1;
+        let own = if is_shared { None } else { area.as_ref() };
         let name = match (own, area) {
             (Some(own), _) => own.name.clone(),
             (None, Some(shared)) => format!("{}+{:#x}", shared.name, u64::from(stack.top) - shared.range.start),

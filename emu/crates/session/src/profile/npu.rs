@@ -38,7 +38,8 @@ impl Jobs {
     pub fn figures(&self, mac_units: u32, layers: &Layers) -> Vec<JobFigures> {
         let mac_use = |macs: u64, cycles: u64| macs as f64 / (f64::from(mac_units.max(1)) * cycles.max(1) as f64);
         let operation = |operation: &Operation, layer: Option<&str>| {
-            let (shape, cycles) = (operation.output_shape, operation.end_cycle - operation.start_cycle);
+            let shape = operation.output_shape;
+            let cycles = operation.end_cycle - operation.start_cycle;
             OperationFigures {
                 offset: operation.offset,
                 name: operation.name.to_owned(),

@@ -63,7 +63,8 @@ pub struct Program {
 
 impl Program {
     pub fn new(firmware: &FirmwareInfo, phases: &[Phase]) -> Result<Self, Error> {
-        let (mut functions, mut zones) = (vec![Function::default()], BTreeMap::from([(0, UNNAMED)]));
+        let mut functions = vec![Function::default()];
+        let mut zones = BTreeMap::from([(0, UNNAMED)]);
         for (extent, symbol) in firmware.images().flat_map(|image| image.symbols().functions()) {
             for start in firmware.aliases(symbol.address) {
                 zones.insert(start, functions.len() as FunctionId);
@@ -76,8 +77,11 @@ impl Program {
         let main_stack = firmware.main_stack().map(|area| area.range);
         let mut program = Self { functions, phases: Vec::new(), main_stack, zones: zones.into_iter().collect() };
         let entry = |name| firmware.symbol(name).and_then(|symbol| program.entered_at(symbol.address));
-        let (main, grower) = (entry("main"), HEAP_GROWERS.into_iter().find_map(entry));
-        grower.into_iter().for_each(|id| program.functions[id as usize].grows_heap = true);
+        let main = entry("main");
+        let grower = HEAP_GROWERS.into_iter().find_map(entry);
+        if let Some(id) = grower {
+            program.functions[id as usize].grows_heap = true;
+        }
 
         program.phases.push(if main.is_some() || !phases.is_empty() { "start-up" } else { "run" }.to_owned());
         let starts = phases.iter().map(|phase| program.functions_called(&phase.symbol, firmware));
@@ -85,7 +89,9 @@ impl Program {
         if let Some(main) = main.filter(|main| !starts.iter().flatten().any(|id| id == main)) {
             program.begin_phase("main", &[main])?;
         }
-        phases.iter().zip(starts).try_for_each(|(phase, starts)| program.begin_phase(&phase.name, &starts))?;
+        for (phase, starts) in phases.iter().zip(starts) {
+            program.begin_phase(&phase.name, &starts)?;
+        }
         Ok(program)
     }
 

@@ -66,7 +66,8 @@ pub fn add_coverage(
         let most = lines.entry((file, line)).or_default();
         *most = ran.iter().map(|each| each.times).fold(*most, u64::max);
     }
-    if let Some(symbol) = function.symbol.as_ref().filter(|_| !lines.is_empty())
+    if !lines.is_empty()
+        && let Some(symbol) = &function.symbol
         && let Some(SourceLine { file, line }) = firmware.frames_at(symbol.address).pop().and_then(|frame| frame.line)
     {
         coverage.entry(file).or_default().functions.entry(symbol.name.clone()).or_insert((line, 0)).1 += calls;

@@ -137,20 +137,23 @@ impl UnicornCore {
 
     fn enter(&mut self, pc: &mut u64, budget: u64) -> Exit {
         let shared = self.core.get_data_mut();
-        (shared.budget, shared.exit) = (budget, Exit::Instruction);
+        shared.budget = budget;
+        shared.exit = Exit::Instruction;
         shared.straight_from = *pc;
         let started_before = shared.started;
         // An error is how Unicorn says that it needs us; the hooks have noted why.
         self.core.emu_start(*pc, 0, 0, 0).ok();
         let (shared, registers) = raw::parts(&mut self.core);
         *pc = registers.pc();
-        let (exit, mut ran_to) = (shared.exit, shared.block_end);
+        let exit = shared.exit;
+        let mut ran_to = shared.block_end;
         match exit {
             Exit::BetweenBlocks => *pc = shared.refused,
             Exit::Page(_, AccessType::Fetch) => {}
             Exit::Instruction | Exit::Page(..) => {
                 let not_run = shared.block_end.wrapping_sub(*pc) / 4;
-                (shared.started, ran_to) = (shared.started - not_run, *pc);
+                shared.started -= not_run;
+                ran_to = *pc;
                 if let Some(Stretch { length, .. }) = shared.blocks.as_mut().and_then(|blocks| blocks.last_mut()) {
                     *length -= not_run as u32;
                 }
@@ -172,7 +175,8 @@ impl UnicornCore {
     /// Makes Unicorn stop before a block if the stack pointer is below `floor`.
     pub fn set_stack_floor(&mut self, floor: Option<u64>) {
         let shared = self.core.get_data_mut();
-        (shared.stack_floor, shared.is_watched) = (floor, floor.is_some() || shared.blocks.is_some());
+        shared.stack_floor = floor;
+        shared.is_watched = floor.is_some() || shared.blocks.is_some();
     }
 
     /// The address of the last instruction of the block that started last.
@@ -261,13 +265,16 @@ fn start_block(core: &mut Unicorn<Shared>, address: u64, bytes: u32) {
         || address & 3 != 0
         || shared.is_watched && !shared.watch_block(address, bytes, registers)
     {
-        (shared.exit, shared.refused) = (Exit::BetweenBlocks, address);
+        shared.exit = Exit::BetweenBlocks;
+        shared.refused = address;
         return core.emu_stop().expect("a running core can be stopped");
     }
     if address != shared.block_end {
         shared.straight_from = address;
     }
-    (shared.started, shared.block_start, shared.block_end) = (started, address, address.wrapping_add(bytes.into()));
+    shared.started = started;
+    shared.block_start = address;
+    shared.block_end = address.wrapping_add(bytes.into());
 }
 
 fn find_page(core: &mut Unicorn<Shared>, page: u64, access: MemType) -> Option<TlbEntry> {
@@ -293,7 +300,8 @@ fn end_batch(core: &mut Unicorn<Shared>, _: RegisterARM64, _: &RegisterARM64CP) 
 
 fn note_store(core: &mut Unicorn<Shared>, _: MemType, address: u64, size: usize, _: i64) -> bool {
     let registers = Registers::of(core);
-    let (pc, sp) = (registers.pc(), registers.x(31));
+    let pc = registers.pc();
+    let sp = registers.x(31);
     let shared = core.get_data_mut();
     let after = shared.started.saturating_sub(shared.block_end.wrapping_sub(pc) / 4);
     shared.stores.push(Store { pc, sp, address: address as u32, size: size as u32, after });

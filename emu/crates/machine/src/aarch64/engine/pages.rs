@@ -93,7 +93,11 @@ impl Pages {
             }
         }
         let traps = self.breakpoints.range(page..=page + (PAGE - 1)).chain(&self.cut).map(|&address| split(address));
-        traps.filter(|(other, _)| *other == page).for_each(|(_, index)| words[index] = TRAP);
+        for (other, index) in traps {
+            if other == page {
+                words[index] = TRAP;
+            }
+        }
         words
     }
 }
@@ -113,7 +117,9 @@ impl UnicornCore {
         let pages = self.pages();
         if access != AccessType::Fetch {
             let perms = if access == AccessType::Write { Prot::READ | Prot::WRITE } else { Prot::READ };
-            pages.written.extend((access == AccessType::Write).then_some(physical));
+            if access == AccessType::Write {
+                pages.written.insert(physical);
+            }
             pages.data.insert(page, TlbEntry { paddr: physical.into(), perms });
             return Ok(());
         }
@@ -122,7 +128,8 @@ impl UnicornCore {
         let code = pages.code.entry(page).or_insert_with(|| {
             Box::new(Code { room, physical, is_lent: true, source: [0; WORDS], batches: Rc::default(), copy: None })
         });
-        (code.physical, code.is_lent) = (physical, true);
+        code.physical = physical;
+        code.is_lent = true;
         if bytemuck::bytes_of(&code.source) != bytes {
             bytemuck::bytes_of_mut(&mut code.source).copy_from_slice(bytes);
             code.batches = Batches::of(&code.source).into();
@@ -134,7 +141,8 @@ impl UnicornCore {
     fn update_copy(&mut self, page: u64) -> Result<(), uc_error> {
         let pages = self.pages();
         let Some(code) = pages.code.get(&page).filter(|code| code.is_lent) else { return Ok(()) };
-        let (room, new) = (code.room, pages.patched(page, code));
+        let room = code.room;
+        let new = pages.patched(page, code);
         let old = pages.code.get_mut(&page).and_then(|code| code.copy.replace(new));
         let mut changed = (0..WORDS).filter(|&index| old.as_ref().is_none_or(|old| old[index] != new[index]));
         let Some(first) = changed.next() else { return Ok(()) };
@@ -146,12 +154,16 @@ impl UnicornCore {
     /// To be called when the translation of addresses, or the right to use them, may have changed.
     pub fn take_back_pages(&mut self) -> Result<(), uc_error> {
         self.pages().data.clear();
-        self.pages().code.values_mut().for_each(|code| code.is_lent = false);
+        for code in self.pages().code.values_mut() {
+            code.is_lent = false;
+        }
         self.core.ctl_flush_tlb()
     }
 
     pub(super) fn translate_anew(&mut self) -> Result<(), uc_error> {
-        self.pages().code.values_mut().for_each(|code| code.copy = None);
+        for code in self.pages().code.values_mut() {
+            code.copy = None;
+        }
         self.take_back_pages()
     }
 

@@ -41,7 +41,8 @@ pub fn multiply<const A_SIGNED: bool, const B_SIGNED: bool>(sums: Vector, a: Vec
     #[target_feature(enable = "sse2")]
     #[inline]
     fn rows<const SIGNED: bool>(matrix: Vector) -> (__m128i, __m128i) {
-        let (bytes, zero) = (bytemuck::cast(matrix), _mm_setzero_si128());
+        let bytes = bytemuck::cast(matrix);
+        let zero = _mm_setzero_si128();
         let high_bytes = if SIGNED { _mm_cmpgt_epi8(zero, bytes) } else { zero };
         (_mm_unpacklo_epi8(bytes, high_bytes), _mm_unpackhi_epi8(bytes, high_bytes))
     }

@@ -113,7 +113,8 @@ impl System {
     /// ERET. Gives the address to go on at and the condition flags, or names what it would need.
     pub fn leave(&mut self, sp: &mut u64) -> Result<(u64, u32), String> {
         let from = self.level();
-        let (pc, spsr) = (self.get(ELR[from]), self.get(SPSR[from]) as u32);
+        let pc = self.get(ELR[from]);
+        let spsr = self.get(SPSR[from]) as u32;
         let to = (spsr & pstate::LEVEL) as usize >> 2;
         let obstacle = match () {
             () if spsr & pstate::AARCH32 != 0 => return Err(format!("AArch32, which SPSR_EL{from} asks for,")),

@@ -84,7 +84,8 @@ impl Tables {
     fn walk(&self, memory: &Memory, address: u64) -> Result<Leaf, Abort> {
         let stride = self.granule_bits - 3;
         let address = address & ((1 << self.address_bits) - 1);
-        let (mut table, mut inherited) = (self.base, 0);
+        let mut table = self.base;
+        let mut inherited = 0;
         let mut level = 4 - (self.address_bits - self.granule_bits).div_ceil(stride);
         loop {
             let shift = self.granule_bits + stride * (3 - level);
@@ -95,7 +96,10 @@ impl Tables {
             let descriptor = u64::from_le_bytes(bytes);
             let output = |low_bits: u32| (descriptor & OUTPUT_ADDRESS) >> low_bits << low_bits;
             match (descriptor & 3, level) {
-                (3, 0..=2) => (table, inherited) = (output(self.granule_bits), inherited | descriptor),
+                (3, 0..=2) => {
+                    table = output(self.granule_bits);
+                    inherited |= descriptor;
+                }
                 (3, _) | (1, 1 | 2) if shift <= 30 => {
                     let physical = output(shift) | address & ((1 << shift) - 1);
                     return Ok(Leaf { descriptor, inherited, level, physical });

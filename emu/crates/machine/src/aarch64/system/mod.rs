@@ -113,7 +113,8 @@ impl System {
 
     /// Changes PSTATE, and `sp` with it.
     pub fn set_pstate(&mut self, value: u32, sp: &mut u64) {
-        let (was_translating, changes) = (self.is_translating(), self.pstate ^ value);
+        let was_translating = self.is_translating();
+        let changes = self.pstate ^ value;
         self.stack_pointers[self.stack_level()] = *sp;
         self.pstate = value & 0x0FFF_FFFF;
         *sp = self.stack_pointers[self.stack_level()];

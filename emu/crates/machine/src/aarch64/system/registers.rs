@@ -121,7 +121,9 @@ impl System {
         }
         if let Some(mask) = pstate_field(op1, n, m, op2) {
             let old = self.pstate;
-            written.into_iter().for_each(|value| self.set_pstate(old & !mask | value as u32 & mask, sp));
+            if let Some(value) = written {
+                self.set_pstate(old & !mask | value as u32 & mask, sp);
+            }
             return Ok((old & mask).into());
         }
         match (op1, n, m, op2) {
@@ -168,7 +170,9 @@ impl System {
         pmu.catch_up(clock);
         let (counter, is_type) = match (place, written) {
             ((9, 12, 0), _) => {
-                written.into_iter().for_each(|value| pmu.set_control(value));
+                if let Some(value) = written {
+                    pmu.set_control(value);
+                }
                 return Ok(0x41 << 24 | (EVENT_COUNTERS as u64) << 11 | pmu.control);
             }
             ((9, 12, op2 @ (1 | 2)), _) => {
@@ -187,8 +191,11 @@ impl System {
         if COUNTERS >> counter & 1 == 0 {
             return Err(Refusal::Undefined);
         }
-        let event = written.filter(|_| is_type && counter != CYCLE_COUNTER).map(|value| value & 0xFFFF);
-        if let Some(event) = event.filter(|&event| event >= 64 || (COUNTED_EVENTS | 1) >> event & 1 == 0) {
+        if is_type
+            && counter != CYCLE_COUNTER
+            && let Some(event) = written.map(|value| value & 0xFFFF)
+            && (event >= 64 || (COUNTED_EVENTS | 1) >> event & 1 == 0)
+        {
             let message = format!("PMU event {event:#x} is not modelled, so its counter stands still");
             signals.report(Finding::warning(Code::UnmodelledRegister, message));
         }

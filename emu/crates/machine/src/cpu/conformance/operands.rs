@@ -130,11 +130,18 @@ impl Operands<'_> {
                 self.point_mostly_aligned(address, Width::Word)?;
             }
             Op::StorePair { address, .. } => self.point_mostly_aligned(address, Width::Word)?,
-            Op::LoadPc { address } if address.base == Reg::ZERO => (address.offset % 4 == 0).then_some(())?,
+            Op::LoadPc { address } if address.base == Reg::ZERO => {
+                if address.offset % 4 != 0 {
+                    return None;
+                }
+            }
             Op::LoadPc { address } => {
                 let at = self.point_address(address, 4).filter(|at| at % 4 == 0)?;
                 // The harness passes the address of the code just below the stack pointer.
-                (at != self.state.0[13] - 4).then(|| self.put_target(at))?;
+                if at == self.state.0[13] - 4 {
+                    return None;
+                }
+                self.put_target(at);
             }
             Op::LoadMultiple { n, list, descending, .. } | Op::StoreMultiple { n, list, descending, .. } => {
                 let size = 4 * list.count_ones();
@@ -172,7 +179,9 @@ impl Operands<'_> {
                 self.state.0[m.index()] = 32 + self.random.below(32);
                 let offset = self.state.0[m.index()] * width.bytes();
                 self.point(n, offset, 1);
-                (n != Reg::ZERO || offset % 2 == 1 || width != Width::Byte).then_some(())?;
+                if n == Reg::ZERO && offset.is_multiple_of(2) && width == Width::Byte {
+                    return None;
+                }
                 // Entries with these bits land in the field.
                 let (kept, set) = if width == Width::Byte { (!0, 0x1010_1010) } else { (0xF7F7_F7F7, 0x1111_1111) };
                 for word in &mut self.state.0[State::MEMORY..] {

@@ -133,7 +133,8 @@ impl Counters {
 
     /// Adds what `amount` gives for a counter and its event. Returns whether an overflow raised the interrupt.
     fn count(&mut self, mut overflows: u32, amount: impl Fn(usize, u16) -> u64) -> bool {
-        let (running, mut carry) = (self.running(), 0);
+        let running = self.running();
+        let mut carry = 0;
         for (index, (count, event)) in self.counts.iter_mut().zip(self.events).enumerate() {
             let added = if event == event::CHAIN && index % 2 == 1 { carry } else { amount(index, event) };
             let total = u64::from(*count) + if running >> index & 1 == 1 { added } else { 0 };

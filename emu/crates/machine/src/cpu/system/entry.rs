@@ -35,7 +35,8 @@ impl Cpu {
     #[inline]
     fn push_frame(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let special = &self.system.special;
-        let (stack, with_fp) = (special.current_stack(), special.fp_active);
+        let stack = special.current_stack();
+        let with_fp = special.fp_active;
         let xpsr = self.xpsr()
             | bits_if(self.r[13] & 4 != 0, psr::PADDED)
             | bits_if(stack.security.is_secure() && special.secure_fp_active, psr::SFPA);
@@ -133,7 +134,8 @@ impl Cpu {
         exc_return: ExcReturn,
         tail_chained: bool,
     ) {
-        let (number, security) = (exception.number(), self.system.nvic.target(exception));
+        let number = exception.number();
+        let security = self.system.nvic.target(exception);
         let callee_frame = exc_return.has_callee_frame();
         let frame = self.stack_pointer(self.frame_stack(exc_return)).wrapping_add(bits_if(callee_frame, CALLEE_FRAME));
         let exc_return = exc_return

@@ -157,7 +157,8 @@ impl System {
 
     /// Notes that the registers are to be stored at `address` when they are next used.
     pub(super) fn defer_fp_stacking(&mut self, address: u32, beyond_limit: bool) {
-        let (bank, priority) = (self.special.security, self.execution_priority());
+        let bank = self.special.security;
+        let priority = self.execution_priority();
         let ready = |exception| self.nvic.is_enabled(exception) && self.nvic.group_priority(exception) < priority;
         let monitor = self.counters.monitor_enabled && ready(Exception::new(number::DEBUG_MONITOR, bank));
         let bits =
@@ -206,11 +207,13 @@ impl Cpu {
     }
 
     pub(super) fn finish_lazy_stacking(&mut self, bus: &mut Bus) -> Result<(), Trap> {
-        let (fp, bank) = (&self.system.fp, self.system.fp.owner());
+        let fp = &self.system.fp;
+        let bank = self.system.fp.owner();
         if !fp.is_lazy(bank) {
             return Ok(());
         }
-        let (bits, address) = (fp.banked[bank], fp.fpcar[bank]);
+        let bits = fp.banked[bank];
+        let address = fp.fpcar[bank];
         let uses_mpu = self.system.mpu[bank].applies(fp.shared & HFRDY == 0);
         let rights = Rights { security: bank, privileged: bits & USER == 0, uses_mpu };
         fp.check_enabled(bank, rights.privileged)?;
@@ -272,7 +275,8 @@ impl Cpu {
         address: u32,
         writable: bool,
     ) -> Result<(), Fault> {
-        let (fp, security) = (&self.system.fp, access.rights.security);
+        let fp = &self.system.fp;
+        let security = access.rights.security;
         let fault = |cause| Fault { cause, address };
         if fp.is_lazy(fp.owner()) {
             return Err(fault(Cause::LazyStateError));
@@ -293,7 +297,8 @@ impl Cpu {
 
     /// The FP part of exception return.
     pub(super) fn pop_fp_frame(&mut self, bus: &mut Bus, access: FrameAccess, address: u32) -> Result<(), Fault> {
-        let (fp, Rights { security, privileged, .. }) = (&mut self.system.fp, access.rights);
+        let fp = &mut self.system.fp;
+        let Rights { security, privileged, .. } = access.rights;
         let fault = |cause| Fault { cause, address };
         if !security.is_secure() && fp.is_lazy(Security::Secure) {
             return Err(fault(Cause::LazyStateError));

@@ -86,7 +86,8 @@ impl Cpu {
 
     /// Goes on at `address`, out of a sleep or a lockup too.
     pub fn set_pc(&mut self, address: u32) {
-        (self.pc, self.next_pc) = (address & !1, address & !1);
+        self.pc = address & !1;
+        self.next_pc = address & !1;
         self.system.returning = None;
         self.system.state = State::Running;
     }

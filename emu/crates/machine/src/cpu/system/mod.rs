@@ -223,7 +223,8 @@ impl Cpu {
 
     /// Brings the timers up to now. Also to be called after one was reprogrammed.
     fn run_timers(&mut self) {
-        let (now, progress) = (self.clock.cycles(), self.progress());
+        let now = self.clock.cycles();
+        let progress = self.progress();
         let system = &mut self.system;
         for bank in Security::BOTH {
             if system.systick[bank].advance(now) {

@@ -120,13 +120,15 @@ impl Mpu {
     pub fn attributes(&self, address: u32, rights: Rights) -> Option<u8> {
         const NON_CACHEABLE: u8 = 0x44;
         let region = &self.regions[usize::from(self.check(address, rights).region?)];
-        let (index, is_shareable) = (region.rlar as usize >> 1 & 7, region.rbar >> 3 & 3 != 0);
+        let index = region.rlar as usize >> 1 & 7;
+        let is_shareable = region.rbar >> 3 & 3 != 0;
         Some(if is_shareable { NON_CACHEABLE } else { self.mair[index / 4].to_le_bytes()[index % 4] })
     }
 
     /// The region that RBAR, RLAR or an alias stands for, and whether it is the limit.
     fn addressed(&self, offset: u32) -> (usize, bool) {
-        let (alias, selected) = ((offset - RBAR) as usize / 8, usize::from(self.selected));
+        let alias = (offset - RBAR) as usize / 8;
+        let selected = usize::from(self.selected);
         (if alias == 0 { selected } else { selected & !3 | alias }, (offset - RBAR) & 4 != 0)
     }
 

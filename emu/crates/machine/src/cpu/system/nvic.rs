@@ -70,7 +70,8 @@ impl Set {
     /// Returns whether that changed anything.
     #[inline]
     fn assign(&mut self, exception: Exception, member: bool) -> bool {
-        let (word, bit) = (&mut self.words[exception.slot() / 64], 1 << (exception.slot() % 64));
+        let word = &mut self.words[exception.slot() / 64];
+        let bit = 1 << (exception.slot() % 64);
         let changed = (*word & bit != 0) != member;
         if changed {
             *word ^= bit;
@@ -257,7 +258,8 @@ impl Nvic {
     }
 
     fn rank(&mut self, exception: Exception) {
-        let (priority, bank) = (self.priority(exception), self.target(exception));
+        let priority = self.priority(exception);
+        let bank = self.target(exception);
         let group = match exception.number() {
             NMI => -2,
             HARD_FAULT if bank.is_secure() && self.policy.non_secure_faults => -3,
@@ -345,12 +347,14 @@ impl Nvic {
     fn first_of(&self, words: [u64; SLOTS / 64]) -> Option<Exception> {
         // Nearly always the answer is none, or lies among the system exceptions and the first IRQs.
         let used = if words[1..].iter().fold(0, |any, word| any | word) == 0 { 1 } else { words.len() };
-        let (mut first, mut first_rank) = (None, i32::MAX);
+        let mut first = None;
+        let mut first_rank = i32::MAX;
         for (index, mut word) in words.into_iter().enumerate().take(used) {
             while word != 0 {
                 let exception = Exception(index as u16 * 64 + word.trailing_zeros() as u16);
                 if self.ranks[exception.slot()] < first_rank {
-                    (first, first_rank) = (Some(exception), self.ranks[exception.slot()]);
+                    first = Some(exception);
+                    first_rank = self.ranks[exception.slot()];
                 }
                 word &= word - 1;
             }

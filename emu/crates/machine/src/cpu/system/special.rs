@@ -194,7 +194,8 @@ impl Cpu {
 
     #[inline]
     pub fn xpsr(&self) -> u32 {
-        let (special, it) = (&self.system.special, u32::from(self.it.0));
+        let special = &self.system.special;
+        let it = u32::from(self.it.0);
         let epsr =
             (it & 3) << 25 | (it >> 2) << 10 | bits_if(self.thumb, psr::T) | bits_if(special.landing_pad_due, psr::B);
         self.flags.apsr() | epsr | u32::from(special.ipsr)
@@ -264,7 +265,8 @@ impl Cpu {
             return Ok(());
         }
         let Some(bank) = self.bank_named(sysm) else { return Ok(()) };
-        let (register, special) = (sysm & !sysm::NON_SECURE, &self.system.special);
+        let register = sysm & !sysm::NON_SECURE;
+        let special = &self.system.special;
         match register {
             sysm::CONTROL if !special.is_privileged() && bank.is_secure() => {
                 self.system.special.secure_fp_active = value & control::SFPA != 0;

@@ -52,7 +52,8 @@ impl SysTick {
 
     /// Returns whether the interrupt was raised on the way to `now`.
     pub fn advance(&mut self, now: u64) -> bool {
-        let (ticks, to_zero) = (self.ticks_at(now) - self.ticks_at(self.since), self.ticks_to_zero());
+        let ticks = self.ticks_at(now) - self.ticks_at(self.since);
+        let to_zero = self.ticks_to_zero();
         self.since = now;
         let Some(to_zero) = to_zero else { return false };
         if ticks == 0 {
@@ -125,9 +126,11 @@ mod tests {
             let mut timer = SysTick::default();
             timer.write(RVR, reload, 7);
             timer.write(CSR, ENABLE | TICKINT | CLKSOURCE, 7);
-            let (mut now, mut count) = (7, 0);
+            let mut now = 7;
+            let mut count = 0;
             for step in steps {
-                let (promised, mut first_zero) = (timer.next_interrupt(), None);
+                let promised = timer.next_interrupt();
+                let mut first_zero = None;
                 for _ in 0..step {
                     now += 1;
                     first_zero = first_zero.or((count == 1).then_some(now));

@@ -71,7 +71,8 @@ impl Cpu {
     /// BXNS and BLXNS.
     pub(super) fn branch_non_secure(&mut self, bus: &mut Bus, register: Reg, link: bool) -> Result<(), Trap> {
         self.require_secure()?;
-        let (target, return_address) = (self.reg(register), self.next_pc | 1);
+        let target = self.reg(register);
+        let return_address = self.next_pc | 1;
         if target & 1 == 1 || (!link && target >= FNC_RETURN & !1) {
             if link {
                 self.r[14] = return_address;
@@ -96,14 +97,16 @@ impl Cpu {
         let special = &self.system.special;
         let status = u32::from(special.ipsr) | bits_if(special.secure_fp_active, psr::SFPA);
         self.store_words(bus, self.instruction_access(), frame, [return_address, status]).map_err(Trap::Fault)?;
-        (self.r[13], self.r[14]) = (frame, FNC_RETURN);
+        self.r[13] = frame;
+        self.r[14] = FNC_RETURN;
         self.system.special.ipsr = self.system.special.ipsr.min(HIDDEN_EXCEPTION);
         Ok(())
     }
 
     /// A branch to FNC_RETURN.
     pub(super) fn return_from_non_secure_call(&mut self, bus: &mut Bus, branch: Return) {
-        let (security, ipsr) = (self.system.special.security, self.system.special.ipsr);
+        let security = self.system.special.security;
+        let ipsr = self.system.special.ipsr;
         let frame = self.stack_pointer(self.system.special.stack_of(Security::Secure, ipsr == 0));
         self.pc = branch.from;
         let [return_address, status] = match self.load_words(bus, self.secure_stack_access(), frame) {
@@ -126,7 +129,8 @@ impl Cpu {
 
     /// TT.
     pub(super) fn test_target(&self, address: u32, alternate: bool, unprivileged: bool) -> Result<u32, Trap> {
-        let (system, special) = (&self.system, &self.system.special);
+        let system = &self.system;
+        let special = &self.system.special;
         if alternate {
             self.require_secure()?;
         }

@@ -74,7 +74,8 @@ impl Cpu {
 
     #[inline]
     fn leave_handler(&mut self, exc_return: &mut ExcReturn) -> Result<(), BankedFault> {
-        let (given, running) = (*exc_return, self.system.special.security);
+        let given = *exc_return;
+        let running = self.system.special.security;
         let fault = |cause| Fault { cause, address: given.0 };
         let forged =
             !running.is_secure() && (given.has(ExcReturn::SECURE_HANDLER) || !given.has(ExcReturn::DEFAULT_STACKING));
@@ -126,7 +127,8 @@ impl Cpu {
             self.r[4..12].copy_from_slice(&callee);
         }
         self.r[..4].copy_from_slice(&[r0, r1, r2, r3]);
-        (self.r[12], self.r[14]) = (r12, lr);
+        self.r[12] = r12;
+        self.r[14] = lr;
         self.jump(pc);
         self.set_program_status(xpsr);
         self.change_mode(|special| {

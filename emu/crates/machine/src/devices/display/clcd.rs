@@ -101,7 +101,8 @@ impl Peripheral for Clcd {
         let byte = value as u8;
         match offset {
             COMMAND => {
-                (self.selected, self.high_byte) = (byte, None);
+                self.selected = byte;
+                self.high_byte = None;
                 (self.column, self.row) = (self.edge(COLUMN_START), self.edge(ROW_START));
             }
             DATA if self.selected == WRITE_PIXELS => match self.high_byte.take() {

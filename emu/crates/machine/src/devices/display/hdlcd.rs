@@ -69,7 +69,8 @@ impl Hdlcd {
     }
 
     fn update(&mut self, cx: &mut Context) {
-        let (raw, mask) = (self.raw_interrupts(cx.now), self.registers.value(INT_MASK));
+        let raw = self.raw_interrupts(cx.now);
+        let mask = self.registers.value(INT_MASK);
         self.registers.store(INT_RAWSTAT, raw);
         self.frames_seen = self.frames.ticks(cx.now);
         cx.set_line(self.line, raw & mask != 0);

@@ -79,9 +79,9 @@ impl Observer for Witness {
         let stacked: Vec<_> = (0..8).map(|index| bus.memory.read_u32(frame.wrapping_add(4 * index))).collect();
         self.states.push(State::of(cpu, format!("exception {number} over {stacked:x?}")));
         if let (number::HARD_FAULT..=number::SECURE_FAULT, Some(pc), Some(xpsr)) = (number, stacked[6], stacked[7]) {
-            let next = match bus.memory.read_u16(pc).filter(|_| self.code.contains(&pc)) {
-                Some(first) => pc + if is_wide(first) { 4 } else { 2 },
-                None => self.restart,
+            let next = match bus.memory.read_u16(pc) {
+                Some(first) if self.code.contains(&pc) => pc + if is_wide(first) { 4 } else { 2 },
+                _ => self.restart,
             };
             let outside_it_block = xpsr & !0x0620_FC00 | 1 << 24;
             bus.memory
@@ -282,7 +282,8 @@ fn an_unaligned_load_to_the_pc_faults_on_every_engine() {
 fn a_move_to_the_pc_is_no_exception_return_on_any_engine() {
     const EXC_RETURN: u32 = 0xFFFF_FFF9;
     // svc #0, and in its handler: adds r1, #1; mov pc, r4
-    let (code, handler) = (0xDF00u16.to_le_bytes(), [0x3101u16, 0x46A7].map(u16::to_le_bytes));
+    let code = 0xDF00u16.to_le_bytes();
+    let handler = [0x3101u16, 0x46A7].map(u16::to_le_bytes);
     for engine in ENGINES.iter().chain([&Engine::Interp]) {
         let mut run = Run::new(*engine, &mut Dice::new(0), &code, CODE);
         run.machine.bus.memory.write(HANDLER + 4, handler.as_flattened()).unwrap();

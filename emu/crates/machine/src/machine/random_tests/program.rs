@@ -73,9 +73,13 @@ impl<'a> Program<'a> {
             dice.pick(&[&[Main, Dsp][..], &[Main], &[Main, V81, Fp], &[Main, Dsp, V81, Fp, Mve, MveFloat]]);
         let rows = all_encodings().filter(|row| features.contains(&row.feature)).collect();
         let mut program = Self { dice, halfwords: Vec::new(), rows, functions: Vec::new(), immediates: Vec::new() };
-        (0..3).for_each(|_| program.function());
+        for _ in 0..3 {
+            program.function();
+        }
         let main = program.here();
-        (0..8).for_each(|_| program.sequence(2));
+        for _ in 0..8 {
+            program.sequence(2);
+        }
         program.branch(main, false);
         let code = program.halfwords.iter().flat_map(|halfword| halfword.to_le_bytes()).collect();
         Generated { code, entry: main, immediates: program.immediates }
@@ -136,7 +140,8 @@ impl<'a> Program<'a> {
             match self.dice.below(if depth == 0 { 24 } else { 34 }) {
                 0..17 => self.plain(),
                 17..20 => {
-                    let (register, value) = (self.dice.below(13), self.dice.value());
+                    let register = self.dice.below(13);
+                    let value = self.dice.value();
                     self.immediates.push(self.here() + 2);
                     self.constant(register, value);
                 }
@@ -213,10 +218,14 @@ impl<'a> Program<'a> {
     fn it_block(&mut self) {
         let mask = 1 + self.dice.below(15);
         let body: Vec<_> = (mask.trailing_zeros()..4).map(|_| self.draw(true)).collect();
-        body.iter().for_each(|(word, op)| self.aim(*word, *op));
+        for (word, op) in &body {
+            self.aim(*word, *op);
+        }
         let condition = self.dice.below(14);
         self.emit(0xBF00 | condition << 4 | mask);
-        body.iter().for_each(|(word, _)| self.emit(*word));
+        for (word, _) in &body {
+            self.emit(*word);
+        }
     }
 
     fn rarity(&mut self) {
@@ -243,7 +252,8 @@ impl<'a> Program<'a> {
     }
 
     fn skip(&mut self, depth: u32) {
-        let (start, condition) = (self.here(), self.dice.below(14));
+        let start = self.here();
+        let condition = self.dice.below(14);
         self.emit(0xF000_8000 | condition << 22); // b<condition>.w
         self.sequence(depth);
         let offset = self.here() - start - 4;
@@ -277,7 +287,8 @@ impl<'a> Program<'a> {
     }
 
     fn repeat(&mut self, depth: u32) {
-        let (count, kind) = (1 + self.dice.below(12), self.dice.below(4));
+        let count = 1 + self.dice.below(12);
+        let kind = self.dice.below(4);
         self.constant(LR, count);
         match kind {
             0 => self.emit(0xF04E_E001), // dls lr, lr

@@ -53,7 +53,8 @@ pub fn outside_memory(firmware: &FirmwareInfo) -> Vec<Finding> {
         }
         let problem = match platform.memory_at(start) {
             Some((memory, _)) => {
-                let (excess, size) = (Bytes(claim.range.end - outside), Bytes(memory.place.size.into()));
+                let excess = Bytes(claim.range.end - outside);
+                let size = Bytes(memory.place.size.into());
                 format!("runs {excess} past the end of {}, which has {size} on {}", memory.name, platform.name)
             }
             None => format!("is where {} has no memory", platform.name),
@@ -147,7 +148,8 @@ fn judge_overlap(firmware: &FirmwareInfo, a: &Claim, b: &Claim, shared: &Range<u
 
 /// A stack or heap that only symbols mark out is not guarded by the linker.
 pub fn stack_and_heap(firmware: &FirmwareInfo) -> Vec<Finding> {
-    let (stack, heap) = (firmware.main_stack(), firmware.heap());
+    let stack = firmware.main_stack();
+    let heap = firmware.heap();
     let clash = |code, a: &Area, b: &Area| {
         let shared = firmware.shared(&a.range, &b.range)?;
         let [a, b] = [a, b].map(|area| format!("{} ({})", area.name, show_range(&area.range)));

@@ -52,7 +52,8 @@ pub fn is_in_copy_table(image: &Image, from: u32, to: u32) -> bool {
 pub fn can_copy(image: &Image, from: u32, to: u32) -> bool {
     let function = |place: u32| image.symbols().function_at(place).map(|function| function.address);
     let is_data = |place: u32| image.symbols().object_at(place).is_some() || function(place).is_none();
-    let (table, destinations) = (copy_table(image), places_holding(image, to));
+    let table = copy_table(image);
+    let destinations = places_holding(image, to);
     let mut sources = places_holding(image, from).into_iter().filter(|place| !table.contains(place));
     sources.any(|source| {
         let is_pointer_variable = image.symbols().object_at(source).is_some_and(|object| object.size == 4);

@@ -37,7 +37,9 @@ impl<'a> Unreserved<'a> {
 
     /// `how` says what uses the section in place.
     pub fn finding(&self, firmware: &FirmwareInfo<'a>, how: &str) -> Finding {
-        let (tbss, range, victim) = (&self.tbss.name, show_range(&self.tbss.run_range()), &self.victim.name);
+        let tbss = &self.tbss.name;
+        let range = show_range(&self.tbss.run_range());
+        let victim = &self.victim.name;
         let mut finding =
             Finding::error(Code::TlsOverlap, format!("{how} {tbss} ({range}), which lies on top of {victim}"));
         let objects = firmware.list_objects(self.victim, self.shared.clone());
@@ -69,7 +71,10 @@ fn evaluate(function: u32, cpu: &Cpu, bus: &mut Bus) -> Option<u32> {
     let scratch = cpu.r[13].wrapping_sub(STACK);
     let mut saved = [0; STACK as usize];
     bus.memory.read(scratch, &mut saved).ok()?;
-    (cpu.pc, cpu.it, cpu.r[14], cpu.deadline) = (function, ItState(0), RETURN | 1, u64::MAX);
+    cpu.pc = function;
+    cpu.it = ItState(0);
+    cpu.r[14] = RETURN | 1;
+    cpu.deadline = u64::MAX;
     for _ in 0..32 {
         let Ok(insn) = fetch(&bus.memory, cpu.pc, cpu.it) else { break };
         let is_ram = |at: Address| {

@@ -122,7 +122,8 @@ fn entries(firmware: &FirmwareInfo, table: u32, sp: u32, reset: u32) -> Vec<Find
         (!matches!(number, 8..=10 | 13)).then_some((number as u16, function))
     });
     if let Some((number, function)) = without_thumb_bit {
-        let (exception, function) = (exception_name(firmware, number), function.demangled());
+        let exception = exception_name(firmware, number);
+        let function = function.demangled();
         let message = format!("the vector of {exception} points at {function} with bit 0 clear, so taking it faults");
         found
             .push(invalid(message).help("in assembly, mark the handler with `.thumb_func` or `.type NAME, %function`"));

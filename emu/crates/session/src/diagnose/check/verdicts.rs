@@ -47,7 +47,9 @@ struct Judge<'a, 'b> {
 
 /// `complete` says that start-up reached `main`.
 pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, memory: &Memory) -> Vec<Finding> {
-    sweeps.iter_mut().for_each(|sweep| sweep.range = firmware.canonical_range(&sweep.range));
+    for sweep in sweeps.iter_mut() {
+        sweep.range = firmware.canonical_range(&sweep.range);
+    }
     sweeps.sort_by_key(|sweep| sweep.range.start);
     let mut written: Vec<Range<u64>> = Vec::new();
     for Sweep { range, .. } in &sweeps {
@@ -69,7 +71,7 @@ pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, me
                 Some(_) => judge.clobbered(image, section).or_else(|| judge.not_copied(image, section)),
                 None => judge.not_cleared(image, section),
             };
-            finding.filter(|_| !is_overlaid(firmware, section))
+            if finding.is_some() && is_overlaid(firmware, section) { None } else { finding }
         });
         found.extend(verdicts.take(MAX_OF_A_KIND));
     }
@@ -214,7 +216,8 @@ impl<'a> Judge<'a, '_> {
             (true, false) if !may_be_copied => "the copy table lists it, but start-up does not carry that entry out",
             _ => return None,
         };
-        let (name, range) = (&section.name, show_range(&missed));
+        let name = &section.name;
+        let range = show_range(&missed);
         let message = format!("start-up never copies {name} to {range}, where it runs; it is stored at {stored:#010x}");
         let mut finding = Finding::error(Code::SectionNotCopied, message).note(reason);
         finding

@@ -123,18 +123,23 @@ impl Attempt {
         let Some((place, registers, apsr)) = &mut self.anchor else {
             // The anchor belongs in what SysTick interrupts, unless that never runs.
             if here.1 != number::SYSTICK || self.steps > MAX_TURN {
-                (self.anchor, self.steps_this_turn) = (Some((here, cpu.r, cpu.flags.apsr())), 0);
+                self.anchor = Some((here, cpu.r, cpu.flags.apsr()));
+                self.steps_this_turn = 0;
                 self.taint = Taint::default();
             }
             return Some(false);
         };
-        (self.steps_this_turn <= MAX_TURN && self.steps <= MAX_STEPS).then_some(())?;
+        if self.steps_this_turn > MAX_TURN || self.steps > MAX_STEPS {
+            return None;
+        }
         self.taint.step(step, cpu, bus)?;
         if here == *place {
             let differing =
                 (0..16).filter(|&number| registers[number] != cpu.r[number]).map(|number| 1 << number).sum();
             self.taint.start_turn(differing, *apsr != cpu.flags.apsr());
-            (*registers, *apsr, self.steps_this_turn) = (cpu.r, cpu.flags.apsr(), 0);
+            *registers = cpu.r;
+            *apsr = cpu.flags.apsr();
+            self.steps_this_turn = 0;
             self.quiet_visits += 1;
         }
         if self.next_tick.is_some_and(|time| cpu.clock.cycles() >= time) {
@@ -142,7 +147,8 @@ impl Attempt {
         }
         self.next_tick = cpu.next_system_event().or(self.next_tick.filter(|&time| time > cpu.clock.cycles()));
         if self.taint.take_growth() {
-            (self.quiet_visits, self.quiet_ticks) = (0, 0);
+            self.quiet_visits = 0;
+            self.quiet_ticks = 0;
         }
         self.sleeps |= is_sleep;
         let ticks_are_done = self.quiet_ticks >= QUIET_ROUNDS || self.next_tick.is_none() && self.quiet_ticks == 0;

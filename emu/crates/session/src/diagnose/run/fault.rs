@@ -81,8 +81,11 @@ fn status_registers(cpu: &Cpu) -> Option<String> {
             bits.split_whitespace().zip(0..).filter(|(_, bit)| value >> bit & 1 == 1).map(|(name, _)| name).collect();
         parts.push(format!("{name} = {value:#010x} ({})", set.join(" ")));
         for (valid, name, offset) in [("MMARVALID", "MMFAR", 12), ("BFARVALID", "BFAR", 16), ("SFARVALID", "SFAR", 4)] {
-            let value = cpu.peek_system_register(address + offset).filter(|_| set.contains(&valid));
-            parts.extend(value.map(|value| format!("{name} = {value:#010x}")));
+            if set.contains(&valid)
+                && let Some(value) = cpu.peek_system_register(address + offset)
+            {
+                parts.push(format!("{name} = {value:#010x}"));
+            }
         }
     }
     (!parts.is_empty()).then(|| parts.join(", "))
@@ -93,7 +96,8 @@ fn describe(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecord)
     if let Some(finding) = bad_jump(firmware, cpu, bus, record).or_else(|| stack_overflow(firmware, record)) {
         return finding;
     }
-    let (code, target) = (firmware.code(record.pc), firmware.data(record.fault.address));
+    let code = firmware.code(record.pc);
+    let target = firmware.data(record.fault.address);
     let insn = fetch(&bus.memory, record.pc, ItState(0)).ok();
     let verb = match insn.map(|insn| insn.op) {
         Some(Op::Load { .. } | Op::LoadPair { .. } | Op::LoadMultiple { .. } | Op::LoadSpecial { .. }) => "reads",
@@ -213,7 +217,8 @@ fn bad_jump(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecord)
     let just_entered =
         cpu.active_exceptions().iter().find(|e| e.number == record.during && e.entered_at == record.instructions);
     if let Some(active) = just_entered {
-        let (exception, vector) = (exception_name(firmware, active.number), firmware.data(vector_of(cpu, active)));
+        let exception = exception_name(firmware, active.number);
+        let vector = firmware.data(vector_of(cpu, active));
         let finding = Finding::error(
             Code::UnhandledInterrupt,
             format!("{exception} has no handler: its vector leads to {target}"),

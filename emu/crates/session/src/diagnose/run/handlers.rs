@@ -78,12 +78,16 @@ fn advice(firmware: &FirmwareInfo, exception: u16, handler: u32) -> String {
 /// The instructions that can follow `start` in its function, if none of them leaves it. Calls are taken to return.
 fn reachable(memory: &Memory, start: u32) -> Option<FxHashSet<u32>> {
     const MAX_INSTRUCTIONS: usize = 2000;
-    let (mut seen, mut pending) = (FxHashSet::default(), vec![(start, ItState(0))]);
+    let mut seen = FxHashSet::default();
+    let mut pending = vec![(start, ItState(0))];
     while let Some((address, it)) = pending.pop() {
         if !seen.insert(address) {
             continue;
         }
-        let insn = fetch(memory, address, it).ok().filter(|_| seen.len() < MAX_INSTRUCTIONS)?;
+        let insn = fetch(memory, address, it).ok()?;
+        if seen.len() >= MAX_INSTRUCTIONS {
+            return None;
+        }
         let (target, goes_on) = match insn.op {
             Op::Branch { condition, target } => (Some(target), condition != Condition::ALWAYS || it.is_active()),
             Op::LoopEnd { kind, target } => (Some(target), kind != LoopKind::Forever),
@@ -151,7 +155,8 @@ impl Handlers {
                 let stacked = std::array::from_fn(|index| bus.memory.read_u32(frame.wrapping_add(4 * index as u32)));
                 let state = Some((pc, stacked, std::array::from_fn(|index| cpu.r[4 + index])));
                 self.retries = if self.last_fault == state { self.retries.saturating_add(1) } else { 0 };
-                (self.last_fault, self.handling) = (state, Some(pc));
+                self.last_fault = state;
+                self.handling = Some(pc);
                 let outcome = if self.retries == MAX_RETRIES {
                     format!("the handler returns without curing it: it has come back {MAX_RETRIES} times")
                 } else if self.resets == MAX_RESETS && self.reset_by == Some(pc) {
@@ -169,7 +174,8 @@ impl Handlers {
             Event::Reset => {
                 let cause = self.handling.take();
                 self.resets = if cause == self.reset_by { self.resets.saturating_add(1) } else { 1 };
-                (self.reset_by, self.last_fault) = (cause, None);
+                self.reset_by = cause;
+                self.last_fault = None;
             }
             _ => {}
         }

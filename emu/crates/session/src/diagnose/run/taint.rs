@@ -99,11 +99,14 @@ impl Taint {
         if step.executed {
             self.execute(step, cpu, bus)?;
         }
-        (!self.of_condition(Condition::of(cpu.it)) && self.words.len() <= MAX_WORDS).then_some(())
+        if self.of_condition(Condition::of(cpu.it)) || self.words.len() > MAX_WORDS {
+            return None;
+        }
+        Some(())
     }
 
     fn execute(&mut self, step: &Step, cpu: &Cpu, bus: &Bus) -> Option<()> {
-        let clean = |tainted: bool| (!tainted).then_some(());
+        let clean = |tainted: bool| if tainted { None } else { Some(()) };
         let listed = |list: u16| (0..16).filter(move |number| list >> number & 1 == 1).map(Reg::new);
         match *step.op {
             Op::Nop | Op::If(_) | Op::MoveTop { .. } => {}
@@ -156,7 +159,8 @@ impl Taint {
         self.set(d, tainted);
         if set_flags {
             let is_arithmetic = matches!(op, AluOp::Add | AluOp::Adc | AluOp::Sub | AluOp::Sbc | AluOp::Rsb);
-            (self.now.nz, self.now.cv) = (tainted, tainted || self.now.cv && !is_arithmetic);
+            self.now.nz = tainted;
+            self.now.cv = tainted || self.now.cv && !is_arithmetic;
         }
     }
 
@@ -168,7 +172,9 @@ impl Taint {
         cpu: &Cpu,
         bus: &Bus,
     ) -> Option<()> {
-        (!self.of(at.base) && !self.of(at.index)).then_some(())?;
+        if self.of(at.base) || self.of(at.index) {
+            return None;
+        }
         self.transfer(registers.into_iter(), step, cpu, bus)
     }
 
@@ -179,7 +185,9 @@ impl Taint {
             let access = accesses.next()?;
             let tainted = self.access(access, self.of(register), cpu, bus)?;
             if access.direction == Direction::Read {
-                (register != Reg::ZERO || !tainted).then_some(())?;
+                if register == Reg::ZERO && tainted {
+                    return None;
+                }
                 self.set(register, tainted);
             }
         }
@@ -194,7 +202,9 @@ impl Taint {
         cpu: &Cpu,
         bus: &Bus,
     ) -> Option<bool> {
-        (address % 4 + u32::from(size) <= 4).then_some(())?;
+        if address % 4 + u32::from(size) > 4 {
+            return None;
+        }
         let value = bus.memory.read_u32(address & !3);
         match (value, direction) {
             (Some(_), _) => {}
@@ -209,7 +219,8 @@ impl Taint {
         self.grew |= is_store && !self.words.contains_key(&(address & !3));
         let word = self.words.entry(address & !3).or_insert(WordTaint { value, varies: false, written: None });
         if !word.varies && (word.value != value || is_store && stored) {
-            (word.varies, self.grew) = (true, true);
+            word.varies = true;
+            self.grew = true;
         }
         let in_this_turn = word.written.filter(|(turn, _)| *turn == self.now.turn);
         let tainted = word.varies && in_this_turn.is_none_or(|(_, tainted)| tainted);

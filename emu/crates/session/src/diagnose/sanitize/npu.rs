@@ -107,7 +107,8 @@ impl Sharing {
     fn start(&mut self, scene: &Scene, job: &Arc<Job>, shadow: &mut Shadow) -> Vec<Finding> {
         self.finish(scene, shadow);
         let Scene { firmware, cpu, .. } = *scene;
-        let (mut unwritten, mut dirty) = (None, None);
+        let mut unwritten = None;
+        let mut dirty = None;
         for usage in uses(job) {
             let range = usage.range.clone();
             if usage.is_write() {
@@ -127,7 +128,8 @@ impl Sharing {
                     shadow.find(firmware, range, WRITTEN, 0).map(|address| self.reads(scene, job, &usage, address));
             }
         }
-        (self.job, self.is_running) = (Some((job.clone(), scene.at)), true);
+        self.job = Some((job.clone(), scene.at));
+        self.is_running = true;
         let unwritten = unwritten.map(|(what, note)| {
             let finding = Finding::error(Code::NpuUninitialisedRead, format!("{what}, which nobody has written"));
             finding
@@ -158,7 +160,11 @@ impl Sharing {
 
     /// Lines that are in the cache when the job ends hide what it wrote.
     fn finish(&mut self, scene: &Scene, shadow: &mut Shadow) {
-        let Some((job, _)) = self.job.as_ref().filter(|_| std::mem::take(&mut self.is_running)) else { return };
+        let Some((job, _)) = self.job.as_ref() else { return };
+        if !self.is_running {
+            return;
+        }
+        self.is_running = false;
         let firmware = scene.firmware;
         for usage in uses(job) {
             let Range { start, end } = usage.range;

@@ -70,8 +70,8 @@ impl Shadow {
     pub fn touch(&mut self, firmware: &FirmwareInfo, address: u32, size: usize, clear: u8, set: u8) -> u8 {
         let (page, offset) = (self.page_of(firmware, address), address as usize % PAGE);
         // Eight flags at a time, under a mask, is much faster than a loop of varying length.
-        match self.pages[page][offset..].first_chunk_mut::<8>().filter(|_| (1..=8).contains(&size)) {
-            Some(flags) => {
+        match self.pages[page][offset..].first_chunk_mut::<8>() {
+            Some(flags) if (1..=8).contains(&size) => {
                 let mask = u64::MAX >> (64 - 8 * size);
                 let spread = |flag: u8| u64::from_le_bytes([flag; 8]) & mask;
                 let before = u64::from_le_bytes(*flags);
@@ -79,7 +79,7 @@ impl Shadow {
                 let folded = [32, 16, 8].into_iter().fold(before & mask, |bits, shift| bits | bits >> shift);
                 folded as u8
             }
-            None => self.change(firmware, address.into()..u64::from(address) + size as u64, clear, set),
+            _ => self.change(firmware, address.into()..u64::from(address) + size as u64, clear, set),
         }
     }
 
@@ -105,12 +105,15 @@ impl Shadow {
     }
 
     pub fn clear_everywhere(&mut self, clear: u8) {
-        self.pages.as_flattened_mut().iter_mut().for_each(|flag| *flag &= !clear);
+        for flag in self.pages.as_flattened_mut().iter_mut() {
+            *flag &= !clear;
+        }
     }
 
     /// Calls `action` with the address and the flags of each piece of `range` that is RAM.
     fn visit(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mut action: impl FnMut(u32, &mut [u8])) {
-        let (mut address, end) = (range.start, range.end.min(1 << 32));
+        let mut address = range.start;
+        let end = range.end.min(1 << 32);
         while address < end {
             let offset = address as usize % PAGE;
             let size = (end - address).min((PAGE - offset) as u64) as usize;

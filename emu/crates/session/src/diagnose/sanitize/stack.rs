@@ -22,6 +22,8 @@ const SOON: u64 = 100;
 pub const GROW_STACK_HELP: &str = "make the stack larger, or look for large local variables and runaway recursion";
 
 const FRAME_POINTERS: [Reg; 2] = [Reg::new(7), Reg::new(11)];
+/// A value moved to SP counts as derived from it for this many instructions after one was worked out.
+const DERIVED_WITHIN: u64 = 8;
 const LARGEST_FRAME: u32 = 1 << 24;
 const MAX_KNOWN_STACKS: usize = 4096;
 
@@ -161,14 +163,18 @@ impl StackChecks {
             None => limit == 0 && initial.wrapping_sub(sp) <= NEAR,
         };
         let floor = if limit == 0 && is_main { next_obstacle(firmware, sp) } else { limit };
-        (self.sp, self.current) = (sp, StackUse { top: sp, low: sp, floor, limit, is_main });
+        self.sp = sp;
+        self.current = StackUse { top: sp, low: sp, floor, limit, is_main };
     }
 
     /// The core has changed to another stack pointer, or may have.
     fn switch(&mut self, firmware: &FirmwareInfo, cpu: &Cpu) {
-        let (bank, sp) = (bank_of(cpu), cpu.r[13]);
+        let bank = bank_of(cpu);
+        let sp = cpu.r[13];
         self.banks[self.bank] = std::mem::take(&mut self.current);
-        (self.current, self.bank, self.sp) = (self.banks[bank].clone(), bank, sp);
+        self.current = self.banks[bank].clone();
+        self.bank = bank;
+        self.sp = sp;
         if !(self.current.low..=self.current.top).contains(&sp) {
             self.adopt(firmware, sp);
         }
@@ -210,13 +216,14 @@ impl StackChecks {
 
     #[inline(never)]
     fn moved(&mut self, scene: &Scene, step: &Step, shadow: &mut Shadow, findings: &mut Vec<Finding>) {
-        let (cpu, sp) = (scene.cpu, scene.cpu.r[13]);
+        let cpu = scene.cpu;
+        let sp = scene.cpu.r[13];
         let is_jump = match *step.op {
             Op::System(_) if bank_of(cpu) != self.bank => return self.switch(scene.firmware, cpu),
             Op::System(_) | Op::Load { t: Reg::SP, .. } => true,
             // From a frame pointer, or from a size taken off the stack pointer, it is the same stack.
             Op::Alu { op: AluOp::Mov, m: Operand::Register(from), .. } => {
-                let is_derived = cpu.clock.instructions - self.derived_at < 8;
+                let is_derived = cpu.clock.instructions - self.derived_at < DERIVED_WITHIN;
                 match (self.current.low..=self.current.top).contains(&sp) {
                     true => !is_derived && !FRAME_POINTERS.contains(&from),
                     false => !is_derived || self.sp.wrapping_sub(sp) >= LARGEST_FRAME,
@@ -227,10 +234,13 @@ impl StackChecks {
         };
         if is_jump {
             // Whatever was just written down there was a frame in the making.
-            self.excursion.take_if(|excursion| excursion.lowest >= sp);
+            if self.excursion.as_ref().is_some_and(|excursion| excursion.lowest >= sp) {
+                self.excursion = None;
+            }
             return self.adopt(scene.firmware, sp);
         }
-        (self.sp, self.current.top) = (sp, self.current.top.max(sp));
+        self.sp = sp;
+        self.current.top = self.current.top.max(sp);
         if sp < self.current.low {
             findings.extend(self.descend(scene, sp, shadow).map(|finding| scene.traced(finding)));
         }
@@ -262,12 +272,12 @@ impl StackChecks {
         let unreserved = u64::from(sp)..u64::from(if limit == 0 { before } else { before.min(limit) });
         let may_hold_data = is_main && !unreserved.is_empty() && (!self.is_painted || limit != 0);
         // The instruction's own push is not in the shadow yet.
-        let data = may_hold_data.then(|| shadow.find(firmware, unreserved, WRITTEN, WRITTEN)).flatten();
+        let data = if may_hold_data { shadow.find(firmware, unreserved, WRITTEN, WRITTEN) } else { None };
         if sp >= floor && data.is_none() {
             return None;
         }
         let room = self.room(firmware, top).cloned();
-        let victim = (sp < floor).then(|| first_victim(firmware, sp, floor)).flatten();
+        let victim = if sp < floor { first_victim(firmware, sp, floor) } else { None };
         let mut finding = match (victim, data) {
             (Some(address), _) => {
                 let code = if firmware.section_at(address).is_some_and(is_heap) {
@@ -400,7 +410,6 @@ fn first_victim(firmware: &FirmwareInfo, sp: u32, floor: u32) -> Option<u32> {
         firmware.object_at(address).is_none()
             && firmware.section_at(address).is_none_or(|s| mentions(&s.name, &["stack"]))
     };
-    let below =
-        Some(floor).filter(|floor| !is_shared_room(floor - 1)).unwrap_or_else(|| next_obstacle(firmware, floor));
+    let below = if is_shared_room(floor - 1) { next_obstacle(firmware, floor) } else { floor };
     (below > sp).then(|| below.saturating_sub(4).max(sp))
 }

@@ -22,7 +22,8 @@ fn instructions_for(image: &Image, at: u32) -> Option<Vec<u8>> {
     let entries = image.sections.iter().filter(|section| section.kind == SHT_ARM_EXIDX).flat_map(|section| {
         let entries = image.section_bytes(section).as_chunks::<8>().0.iter().zip(0..);
         entries.map(|(entry, index)| {
-            let (place, entry) = (section.address.wrapping_add(8 * index), u64::from_le_bytes(*entry));
+            let place = section.address.wrapping_add(8 * index);
+            let entry = u64::from_le_bytes(*entry);
             (relative(place, entry as u32) & !1, place.wrapping_add(4), (entry >> 32) as u32)
         })
     });

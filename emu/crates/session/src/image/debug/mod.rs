@@ -80,7 +80,9 @@ impl<'a> DebugInfo<'a> {
     pub fn frames_at(&self, address: u32) -> Vec<SourceFrame> {
         let mut frames = Vec::new();
         if let Some(Ok(mut found)) = self.lines().map(|lines| lines.find_frames(address.into()).skip_all_loads()) {
-            while let Some(frame) = found.next().ok().flatten().filter(|_| frames.len() < MAX_INLINE_DEPTH) {
+            while let Ok(Some(frame)) = found.next()
+                && frames.len() < MAX_INLINE_DEPTH
+            {
                 let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
                 frames.push(SourceFrame { function, line: frame.location.and_then(SourceLine::of) });
             }
@@ -99,7 +101,10 @@ impl<'a> DebugInfo<'a> {
         let rows = self.lines().and_then(|lines| lines.find_location_range(range.start, range.end).ok());
         let row = |(start, length, location): (u64, u64, _)| {
             let stretch = start.max(range.start)..start.saturating_add(length).min(range.end);
-            SourceLine::of(location).filter(|_| !stretch.is_empty()).map(|line| (stretch, line))
+            if stretch.is_empty() {
+                return None;
+            }
+            Some((stretch, SourceLine::of(location)?))
         };
         rows.into_iter().flatten().filter_map(row).collect()
     }

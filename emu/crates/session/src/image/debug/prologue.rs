@@ -24,7 +24,11 @@ pub fn unwind(image: &Image, at: u32, registers: &Registers, read: ReadWord) -> 
         };
         match insn.op {
             Op::StoreMultiple { n: Reg::SP, list, descending: true, write_back: true } => {
-                (0..16).rev().filter(|number| list >> number & 1 == 1).for_each(push);
+                for number in (0..16).rev() {
+                    if list >> number & 1 == 1 {
+                        push(number);
+                    }
+                }
             }
             Op::Store {
                 t,

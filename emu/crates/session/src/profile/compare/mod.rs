@@ -99,7 +99,9 @@ fn sum(numbers: impl Iterator<Item = u64>) -> u64 {
 
 impl Summary {
     fn new(build: &Build, baseline: &Build, most_changes: usize) -> Self {
-        let (figures, outputs, expected) = (&build.figures, &build.figures.outputs, &baseline.figures.outputs);
+        let figures = &build.figures;
+        let outputs = &build.figures.outputs;
+        let expected = &baseline.figures.outputs;
         let (before, after) = (baseline.own_instructions(), build.own_instructions());
         let names = before.keys().chain(after.keys().filter(|name| !before.contains_key(*name)));
         let changes = names.map(|&name| {

@@ -160,7 +160,9 @@ impl Profiler {
     fn drop_suspended(&mut self) {
         let mut dead: Vec<_> = self.suspended.drain().collect();
         dead.sort_by_key(|(sp, _)| *sp);
-        dead.into_iter().for_each(|(_, mut old)| old.context.unwind_to(0, old.since, &mut self.timeline));
+        for (_, mut old) in dead {
+            old.context.unwind_to(0, old.since, &mut self.timeline);
+        }
     }
 
     /// Ends every call that is under way.

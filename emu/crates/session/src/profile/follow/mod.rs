@@ -105,11 +105,14 @@ impl Profiler {
     }
 
     pub fn follow(&mut self, batch: &Batch) {
-        let (mut count, mut index, repeats) = (batch.counts.0, 0, batch.repeats);
+        let mut count = batch.counts.0;
+        let mut index = 0;
+        let repeats = batch.repeats;
         let between = |start: u32, end: u32| u64::from(end.wrapping_sub(start)) * repeats;
         while let Some(record) = batch.record(index) {
             self.spend(between(count, record.count));
-            (count, index) = (record.count, index + 1);
+            count = record.count;
+            index += 1;
             if Kind(record.kind) == Kind::CALL {
                 let call = *self.transition(&record, repeats);
                 // Most calls are short and make no others, and need no frame.
@@ -118,14 +121,18 @@ impl Profiler {
                     && between(count, back.count) < self.timeline.shortest_call
                     && !call.is_marked
                 {
-                    let (callee, instructions) = (&mut self.tree.nodes[call.next as usize], between(count, back.count));
+                    let callee = &mut self.tree.nodes[call.next as usize];
+                    let instructions = between(count, back.count);
                     callee.calls += repeats;
                     callee.instructions += instructions;
                     self.now += instructions;
                     self.edges.add(back.from, back.to, repeats);
-                    (count, index) = (back.count, index + 1);
+                    count = back.count;
+                    index += 1;
                 } else {
-                    let (caller, function, since) = (call.node, call.function, self.now);
+                    let caller = call.node;
+                    let function = call.function;
+                    let since = self.now;
                     self.context.push(Frame { return_address: record.from, sp: record.sp, caller, function, since });
                     self.enter(&call, record.value, repeats);
                 }
@@ -152,7 +159,9 @@ impl Profiler {
     /// Counts the change of flow, and says what it does.
     #[inline(always)]
     fn transition(&mut self, record: &Record, repeats: u64) -> &Transition {
-        let (node, from, to) = (self.context.node, record.from, record.to);
+        let node = self.context.node;
+        let from = record.from;
+        let to = record.to;
         let index = ((from ^ to << 3) / 2).wrapping_add(node.wrapping_mul(9)) as usize % TRANSITIONS;
         let cached = &self.transitions[index];
         if (cached.node, cached.from, cached.to) != (node, from, to) {
@@ -171,7 +180,9 @@ impl Profiler {
 
     #[inline(never)]
     fn classify(&mut self, from: u32, to: u32, is_call: bool) -> Transition {
-        let (node, function, entered) = (self.context.node, self.program.locate(to).0, self.program.entered_at(to));
+        let node = self.context.node;
+        let function = self.program.locate(to).0;
+        let entered = self.program.entered_at(to);
         let effect = match entered {
             _ if is_call => Effect::Enter,
             _ if function == self.tree[node].function => Effect::Stay,
@@ -227,7 +238,9 @@ impl Profiler {
     #[inline(never)]
     fn note_entry(&mut self, function: FunctionId, argument: u32) {
         let function = &self.program.functions[function as usize];
-        if let Some(frame) = self.context.frames.last().filter(|_| function.grows_heap) {
+        if function.grows_heap
+            && let Some(frame) = self.context.frames.last()
+        {
             self.heap.note_request(argument, frame.return_address);
         }
         if let Some(phase) = function.begins.filter(|&phase| phase != self.phase) {

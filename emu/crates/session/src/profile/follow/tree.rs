@@ -72,7 +72,8 @@ impl Tree {
             return self.callee(ROOT, function, false);
         }
         let is_recursive = self.chain(parent).any(|id| self[id].function == function);
-        let (id, depth) = (self.nodes.len() as NodeId, self[parent].depth + 1);
+        let id = self.nodes.len() as NodeId;
+        let depth = self[parent].depth + 1;
         self.nodes.push(Node { function, parent, depth, is_recursive, by_tail_call, ..Node::default() });
         self.children.insert((parent, function), id);
         id

@@ -35,14 +35,16 @@ pub struct Lane {
 
 /// Callees lie below their callers, the largest first. The unit is an instruction.
 pub fn flame_graph(profile: &Profile) -> Vec<Bar> {
-    let (nodes, totals) = (&profile.tree.nodes, profile.tree.totals());
+    let nodes = &profile.tree.nodes;
+    let totals = profile.tree.totals();
     let mut order: Vec<_> = (1..nodes.len()).filter(|&index| totals[index] > 0).collect();
     order.sort_by_key(|&index| (nodes[index].depth, Reverse(totals[index])));
     let mut next_child = vec![0; nodes.len()];
     let bar = |index: usize| {
         let node = &nodes[index];
         let start = next_child[node.parent as usize];
-        (next_child[index], next_child[node.parent as usize]) = (start, start + totals[index]);
+        next_child[index] = start;
+        next_child[node.parent as usize] = start + totals[index];
         let name = profile.names[&node.function].clone();
         Bar { start, end: start + totals[index], depth: usize::from(node.depth) - 1, name }
     };
@@ -58,7 +60,8 @@ fn bars<T>(spans: &[Span<T>], describe: impl Fn(&T) -> Option<(usize, String)>) 
 
 /// The unit is a cycle of virtual time.
 pub fn lanes(profile: &Profile) -> Vec<Lane> {
-    let (timeline, mut lanes) = (&profile.timeline, Vec::new());
+    let timeline = &profile.timeline;
+    let mut lanes = Vec::new();
     let mut add = |name: &str, tint, mut bars: Vec<Bar>| {
         bars.sort_by_key(|bar| (bar.start, bar.depth));
         lanes.extend((!bars.is_empty()).then(|| Lane { name: name.to_owned(), tint, bars }));

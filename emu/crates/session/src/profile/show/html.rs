@@ -68,7 +68,8 @@ fn strip(bars: &[Bar], tint: Tint, whole: u64, measure: impl Fn(u64) -> String) 
     let mut html = format!("<div class=strip style=\"--rows:{rows};--s:{saturation}%\"><div class=bars>\n");
     for bar in bars {
         let shade = bar.name.bytes().fold(0u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into())) % 32;
-        let (name, length) = (escape_html(&bar.name), bar.end - bar.start);
+        let name = escape_html(&bar.name);
+        let length = bar.end - bar.start;
         html += &format!(
             "<i style=\"left:{:.6}%;width:{:.6}%;--d:{};--h:{}\" title=\"{name}&#10;{}\">{name}</i>\n",
             share(bar.start),
@@ -131,7 +132,8 @@ fn memories(map: &MemoryMap) -> String {
 
 fn sections(map: &MemoryMap) -> Table {
     let rows = map.sections.iter().map(|place| {
-        let (section, memory) = (place.section, place.runs_in.map(|memory| memory.name.clone()));
+        let section = place.section;
+        let memory = place.runs_in.map(|memory| memory.name.clone());
         [
             format!("{:#010x}", section.address),
             count(section.size.into()),

@@ -22,7 +22,8 @@ pub fn headline(profile: &Profile) -> String {
 
 pub fn job_headline(index: usize, job: &JobFigures) -> String {
     let runs = if job.runs == 1 { "once".to_owned() } else { format!("{} times", count(job.runs)) };
-    let (cycles, macs) = (count(job.estimated_cycles), count(job.macs));
+    let cycles = count(job.estimated_cycles);
+    let macs = count(job.macs);
     format!("NPU job {index} ran {runs}: {cycles} cycles (estimated), {macs} MACs, {:.1}% MAC use", 100.0 * job.mac_use)
 }
 
@@ -52,7 +53,9 @@ pub fn functions(profile: &Profile, most: usize) -> Table {
 /// The largest sums of instructions by name.
 fn ranking(heading: &str, parts: impl Iterator<Item = (String, u64)>, whole: u64, most: usize) -> Table {
     let mut sums = BTreeMap::<_, u64>::new();
-    parts.for_each(|(name, instructions)| *sums.entry(name).or_default() += instructions);
+    for (name, instructions) in parts {
+        *sums.entry(name).or_default() += instructions;
+    }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| Reverse(*sum));
     let rows = sums.into_iter().take(most).map(|(name, sum)| [count(sum), percent(sum, whole), name]);
@@ -100,7 +103,8 @@ pub fn operations(job: &JobFigures, longest: Option<usize>) -> Table {
     }
     let has_layers = job.operations.iter().any(|operation| operation.layer.is_some());
     let row = |(index, operation): (usize, &OperationFigures)| {
-        let (beats, layer) = (&operation.beats, operation.layer.as_deref().unwrap_or_default());
+        let beats = &operation.beats;
+        let layer = operation.layer.as_deref().unwrap_or_default();
         let mut row = vec![
             index.to_string(),
             operation.name.clone(),

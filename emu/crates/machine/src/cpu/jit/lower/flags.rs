@@ -88,8 +88,10 @@ impl Lowering<'_> {
     /// Sets all four from the top bits of `word`. N and Z may both be set, which no result describes.
     pub(super) fn set_flags_from_top(&mut self, word: Value) {
         let inverse = self.b.ins().bnot(word);
-        let (not_zero, carry) = (self.b.ins().band_imm_u(inverse, 1 << 30), self.b.ins().ushr_imm_u(word, 29));
-        let (carry, overflow) = (self.b.ins().band_imm_u(carry, 1), self.b.ins().ishl_imm_u(word, 3));
+        let not_zero = self.b.ins().band_imm_u(inverse, 1 << 30);
+        let carry = self.b.ins().ushr_imm_u(word, 29);
+        let carry = self.b.ins().band_imm_u(carry, 1);
+        let overflow = self.b.ins().ishl_imm_u(word, 3);
         let (low, high) = (self.b.ins().uextend(types::I64, not_zero), self.b.ins().uextend(types::I64, word));
         let high = self.b.ins().ishl_imm_u(high, 32);
         let nz = self.b.ins().bor(high, low);

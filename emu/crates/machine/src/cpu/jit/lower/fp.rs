@@ -35,7 +35,8 @@ impl Lowering<'_> {
             }
             FpOp::MulAdd { fused, negate_addend, negate_product, precision, d, n, m } => {
                 let [addend, n, m] = self.operands(precision, [d, n, m])?;
-                let (addend, n) = (self.negated_if(negate_addend, addend), self.negated_if(negate_product, n));
+                let addend = self.negated_if(negate_addend, addend);
+                let n = self.negated_if(negate_product, n);
                 let operation = match fused {
                     true => Arithmetic::Fused(n, m, addend),
                     false => Arithmetic::Add(addend, self.arithmetic(Arithmetic::Mul(n, m), None)),

@@ -90,7 +90,8 @@ impl Lowering<'_> {
 
     /// A slice cannot fill the tape. The length wraps all the same, so that no store can ever miss it.
     fn claim_record(&mut self, recording: &Recording) -> Value {
-        let (field, tape) = (self.host_address(recording.length), self.host_address(recording.tape));
+        let field = self.host_address(recording.length);
+        let tape = self.host_address(recording.tape);
         let index = self.b.ins().uload32(STATE, field, 0);
         let length = self.b.ins().iadd_imm_u(index, 1);
         let length = self.b.ins().band_imm_u(length, i64::from(TAPE_RECORDS - 1));

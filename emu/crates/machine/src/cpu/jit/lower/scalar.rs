@@ -227,7 +227,8 @@ impl Micro for Lowering<'_> {
     }
 
     fn store(&mut self, address: Word, width: Width, value: Word) -> Done {
-        let (address, value) = (self.value(address), self.value(value));
+        let address = self.value(address);
+        let value = self.value(value);
         let host = self.translate(address, width.bytes(), Direction::Write);
         match width {
             Width::Byte => self.b.ins().istore8(GUEST, value, host, 0),

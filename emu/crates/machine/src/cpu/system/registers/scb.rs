@@ -164,7 +164,9 @@ impl System {
     }
 
     pub(super) fn read_scb(&self, address: u32, view: Security) -> Option<u32> {
-        let (scb, faults, fp) = (&self.scb, &self.faults, &self.fp);
+        let scb = &self.scb;
+        let faults = &self.faults;
+        let fp = &self.fp;
         let if_sees_bus_faults = |bits| bits_if(self.sees_bus_faults(view), bits);
         Some(match address {
             ICSR => self.icsr(view),

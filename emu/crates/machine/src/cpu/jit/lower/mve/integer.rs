@@ -108,7 +108,8 @@ impl Lowering<'_> {
                 let (addend, sum) = if subtract { (wrapped, a) } else { (a, wrapped) };
                 let (from_a, from_b) = (self.b.ins().bxor(addend, sum), self.b.ins().bxor(b, sum));
                 let overflow = self.b.ins().band(from_a, from_b);
-                let (overflowed, sign) = (self.b.ins().sshr_imm_u(overflow, 31), self.b.ins().sshr_imm_u(a, 31));
+                let overflowed = self.b.ins().sshr_imm_u(overflow, 31);
+                let sign = self.b.ins().sshr_imm_u(a, 31);
                 let highest = self.constant_like(a, highest_signed(Size::Word));
                 let limit = self.b.ins().bxor(sign, highest);
                 self.b.ins().bitselect(overflowed, limit, wrapped)

@@ -58,7 +58,8 @@ impl Lowering<'_> {
 
     /// Left by the signed low byte of each amount, so right where that is negative.
     pub(super) fn shift_either_way(&mut self, lane: Lane, value: Value, amounts: Operand, round: bool) -> Value {
-        let (size, bits) = (lane.size(), lane.size().bits());
+        let size = lane.size();
+        let bits = lane.size().bits();
         let lanes = self.operand(amounts, size);
         let at_top = self.b.ins().ishl_imm_u(lanes, i64::from(bits - 8));
         let signed = self.b.ins().sshr_imm_u(at_top, i64::from(bits - 8));
