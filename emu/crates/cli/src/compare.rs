@@ -24,7 +24,7 @@ Exit status:
 /// Profile several builds, and set them beside the first
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Compare {
+pub struct CompareCommand {
     /// ELF images, or .json files that `emu profile --report` wrote; the first is the baseline
     #[arg(required = true, num_args = 2..)]
     builds: Vec<PathBuf>,
@@ -48,7 +48,7 @@ pub struct Compare {
     dump: Vec<FileAt>,
     /// What to print
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: OutputFormat,
     /// Also write the comparison as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -57,7 +57,7 @@ pub struct Compare {
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     #[default]
     Text,
     Markdown,
@@ -79,7 +79,7 @@ impl From<&OutputName> for Output {
     }
 }
 
-impl Compare {
+impl CompareCommand {
     pub fn execute(self) -> Outcome {
         let dumps = (1..=self.builds.len()).flat_map(|number| self.dumps(number)).map(|dump| dump.path);
         let files = self.machine.named_files(&self.guest_arguments).with(Use::Read, &self.builds);
@@ -99,9 +99,9 @@ impl Compare {
             json::write(path, &comparison).map_err(as_host_failure)?;
         }
         terminal::print(match self.format {
-            Format::Text => comparison.text(),
-            Format::Markdown => comparison.markdown(),
-            Format::Json => json::to_text(&comparison)?,
+            OutputFormat::Text => comparison.text(),
+            OutputFormat::Markdown => comparison.markdown(),
+            OutputFormat::Json => json::to_text(&comparison)?,
         })?;
         Ok((!comparison.failures.is_empty()).into())
     }

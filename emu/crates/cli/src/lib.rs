@@ -40,14 +40,14 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(Box<run::Run>),
-    Profile(Box<profile::Profile>),
-    Compare(Box<compare::Compare>),
-    Npu(npu::Npu),
+    Run(Box<run::RunCommand>),
+    Profile(Box<profile::ProfileCommand>),
+    Compare(Box<compare::CompareCommand>),
+    Npu(npu::NpuCommand),
     Fvp(fvp::Fvp),
     DirectDrive(direct_drive::DirectDrive),
     Check(check::Check),
-    Map(map::Map),
+    Map(map::MapCommand),
     Platforms(platforms::Platforms),
     /// Print a script that completes emu's options in a shell
     #[command(after_help = "Example:\n  emu completions bash > ~/.local/share/bash-completion/completions/emu")]

@@ -17,7 +17,7 @@ const BAR_WIDTH: u64 = 30;
 /// Show what an image takes of each memory, or how two images differ in size
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  emu map firmware.elf\n  emu map before.elf after.elf")]
-pub struct Map {
+pub struct MapCommand {
     /// An ELF or Intel HEX image
     firmware: PathBuf,
     /// A later image, to show what has grown and shrunk
@@ -30,7 +30,7 @@ pub struct Map {
     symbols: usize,
 }
 
-impl Map {
+impl MapCommand {
     pub fn execute(self) -> Outcome {
         let open =
             |path, platform| Setup::new(&Config { images: vec![InputFile::at(path)], platform, ..Config::default() });

@@ -23,7 +23,7 @@ The tables go to standard error. The exit status is that of `emu run`.";
 /// Run firmware, and show where its instructions and memory go
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Profile {
+pub struct ProfileCommand {
     /// An ELF image, with its symbols
     firmware: PathBuf,
     /// The firmware's command line, through semihosting; put `--` first
@@ -58,7 +58,7 @@ pub struct Profile {
     outputs: OutputOptions,
 }
 
-impl Profile {
+impl ProfileCommand {
     pub fn execute(self) -> Outcome {
         let files = self.machine.named_files(&self.guest_arguments);
         let files = files.with(Use::Read, self.debug_db.iter().chain([&self.firmware]));

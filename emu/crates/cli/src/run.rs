@@ -31,7 +31,7 @@ Exit status:
 /// Run firmware from reset to its exit
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Run {
+pub struct RunCommand {
     /// An ELF or Intel HEX image; a snapshot holds its own
     #[arg(required_unless_present = "snapshot")]
     firmware: Option<PathBuf>,
@@ -87,7 +87,7 @@ impl TraceOptions {
     }
 }
 
-impl Run {
+impl RunCommand {
     pub fn execute(self) -> Outcome {
         let inputs = self.firmware.iter().chain(&self.snapshot);
         let files = self.outputs.name_files(self.machine.named_files(&self.guest_arguments).with(Use::Read, inputs));

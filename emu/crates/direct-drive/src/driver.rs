@@ -36,7 +36,7 @@ pub struct Driver {
 }
 
 /// How a request that succeeds ends.
-enum Reply {
+enum Completion {
     Done,
     /// The argument goes back to the program.
     Filled,
@@ -112,11 +112,11 @@ impl Driver {
         let argument = &mut Argument { layout, bytes };
         let network = || Network::parse(&fs::read(caller.descriptor(descriptor))?, None);
         let reply = match (handle, request.name.as_str()) {
-            (Handle::Device, "PING") => Ok(Reply::Done),
+            (Handle::Device, "PING") => Ok(Completion::Done),
             (Handle::Device, "DRIVER_VERSION_GET") => Ok(self.version(argument, ["major", "minor", "patch"])),
             (Handle::Device, "CAPABILITIES_REQ") => self.capabilities(argument),
             (Handle::Device, "BUFFER_CREATE") => {
-                self.create_batch(caller, &[argument.get("size")?]).map(|fds| Reply::Descriptor(fds[0] as i32))
+                self.create_batch(caller, &[argument.get("size")?]).map(|fds| Completion::Descriptor(fds[0] as i32))
             }
             (Handle::Device, "BUFFERS_CREATE") => self.create_buffers(caller, argument),
             (Handle::Device, "NETWORK_CREATE") => self.create_network(caller, argument),
@@ -128,20 +128,20 @@ impl Driver {
             _ => refuse(ENOTTY, format!("it is not served on descriptor {descriptor}")),
         };
         match reply? {
-            Reply::Done => Ok(0),
-            Reply::Filled => caller.write(address, &argument.bytes).map(|()| 0),
-            Reply::Descriptor(number) => Ok(number),
+            Completion::Done => Ok(0),
+            Completion::Filled => caller.write(address, &argument.bytes).map(|()| 0),
+            Completion::Descriptor(number) => Ok(number),
         }
     }
 
-    fn version(&self, argument: &mut Argument, members: [&str; 3]) -> Reply {
+    fn version(&self, argument: &mut Argument, members: [&str; 3]) -> Completion {
         for (member, part) in members.iter().zip(self.interface.version) {
             argument.set(member, &[part]);
         }
-        Reply::Filled
+        Completion::Filled
     }
 
-    fn capabilities(&self, argument: &mut Argument) -> Served<Reply> {
+    fn capabilities(&self, argument: &mut Argument) -> Served<Completion> {
         let variant = self.npu.or(Variant::new(Family::U85, 256)).expect("the U85 comes with 256 MACs");
         let id = Npu::new(variant, Options::default()).read_register(ID_REGISTER).unwrap_or(0);
         // Each member's register, first bit and width.
@@ -168,14 +168,14 @@ impl Driver {
         Ok(self.version(argument, ["driver_major_rev", "driver_minor_rev", "driver_patch_rev"]))
     }
 
-    fn create_buffers(&mut self, caller: &Caller, argument: &mut Argument) -> Served<Reply> {
+    fn create_buffers(&mut self, caller: &Caller, argument: &mut Argument) -> Served<Completion> {
         let count = argument.get("num")? as usize;
         let sizes = argument.array("sizes")?;
         if !(1..=sizes.len()).contains(&count) {
             return refuse(EINVAL, format!("it asks for {count} buffers, and a batch has 1 to {}", sizes.len()));
         }
         argument.set("fds", &self.create_batch(caller, &sizes[..count])?);
-        Ok(Reply::Filled)
+        Ok(Completion::Filled)
     }
 
     fn create_batch(&mut self, caller: &Caller, sizes: &[u64]) -> Served<Vec<u64>> {
@@ -200,7 +200,7 @@ impl Driver {
         sizes.iter().map(create).collect()
     }
 
-    fn create_network(&self, caller: &Caller, argument: &Argument) -> Served<Reply> {
+    fn create_network(&self, caller: &Caller, argument: &Argument) -> Served<Completion> {
         let kind = argument.get("type")?;
         if self.interface.constant("NETWORK_INDEX").is_ok_and(|index| kind == index) {
             return refuse(EOPNOTSUPP, "there is no firmware here to hold networks by index");
@@ -218,10 +218,10 @@ impl Driver {
         if let Some(warning) = Network::parse(&bytes, self.npu)?.leniency() {
             self.events.report(warning);
         }
-        caller.give(handle::new_network(&bytes)?, true).map(Reply::Descriptor)
+        caller.give(handle::new_network(&bytes)?, true).map(Completion::Descriptor)
     }
 
-    fn create_inference(&mut self, caller: &Caller, network: Network, argument: &Argument) -> Served<Reply> {
+    fn create_inference(&mut self, caller: &Caller, network: Network, argument: &Argument) -> Served<Completion> {
         self.inferences.retain(|_, inference| !inference.is_closed());
         let inputs = tensor_buffers(caller, argument, "ifm", "input")?;
         let outputs = tensor_buffers(caller, argument, "ofm", "output")?;
@@ -245,10 +245,10 @@ impl Driver {
         self.inferences.insert(inode, inference.clone());
         let queued = self.queue.send(Task { inference, network, constant, intermediate, inputs, outputs });
         queued.or_else(|_| refuse(libc::EIO, "the NPU's thread has ended"))?;
-        Ok(Reply::Descriptor(descriptor))
+        Ok(Completion::Descriptor(descriptor))
     }
 
-    fn status(&self, inference: &Inference, argument: &mut Argument) -> Served<Reply> {
+    fn status(&self, inference: &Inference, argument: &mut Argument) -> Served<Completion> {
         let status = inference.status();
         argument.set("status", &[self.interface.constant(status.name())?]);
         let counts = if let Status::Ok(counts) = status { counts } else { Counters::default() };
@@ -256,13 +256,13 @@ impl Driver {
             argument.set(&format!("{member}.events"), &counters.events);
             argument.set(&format!("{member}.cycle_count"), &[counters.cycles]);
         }
-        Ok(Reply::Filled)
+        Ok(Completion::Filled)
     }
 
-    fn cancel(&self, inference: &Inference, argument: &mut Argument) -> Served<Reply> {
+    fn cancel(&self, inference: &Inference, argument: &mut Argument) -> Served<Completion> {
         let status = if inference.advance(|| Status::Aborted) { "STATUS_OK" } else { "STATUS_ERROR" };
         argument.set("status", &[self.interface.constant(status)?]);
-        Ok(Reply::Filled)
+        Ok(Completion::Filled)
     }
 }
 
@@ -271,25 +271,25 @@ fn buffer(caller: &Caller, descriptor: i32, what: &str) -> Served<Buffer> {
     buffer.map_or_else(|| refuse(EINVAL, format!("{what} has descriptor {descriptor}, which is no buffer")), Ok)
 }
 
-fn clear_buffer(caller: &Caller, descriptor: i32) -> Served<Reply> {
+fn clear_buffer(caller: &Caller, descriptor: i32) -> Served<Completion> {
     let buffer = buffer(caller, descriptor, "the request")?;
     buffer.write(&vec![0; buffer.size as usize])?;
     // Ours was opened afresh, so this also moves the program's file position to the start.
-    caller.replace(descriptor, buffer.file).map(|_| Reply::Done)
+    caller.replace(descriptor, buffer.file).map(|_| Completion::Done)
 }
 
-fn describe_network(network: &Network, argument: &mut Argument) -> Served<Reply> {
+fn describe_network(network: &Network, argument: &mut Argument) -> Served<Completion> {
     let Some(model) = &network.model else { return refuse(EOPNOTSUPP, "a bare stream does not describe its tensors") };
     for (prefix, tensors) in [("ifm", &model.inputs), ("ofm", &model.outputs)] {
         let sizes: Vec<_> = tensors.iter().map(TensorInfo::bytes).collect();
-        let room = argument.array(&format!("{prefix}_size"))?.len();
-        if sizes.len() > room {
-            return refuse(libc::ENFILE, format!("the model has {} {prefix}s, and the limit is {room}", sizes.len()));
+        let limit = argument.array(&format!("{prefix}_size"))?.len();
+        if sizes.len() > limit {
+            return refuse(libc::ENFILE, format!("the model has {} {prefix}s, and the limit is {limit}", sizes.len()));
         }
         argument.set(&format!("{prefix}_count"), &[sizes.len() as u64]);
         argument.set(&format!("{prefix}_size"), &sizes);
     }
-    Ok(Reply::Filled)
+    Ok(Completion::Filled)
 }
 
 /// The input or the output buffers of an inference.

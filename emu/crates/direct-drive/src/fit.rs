@@ -44,7 +44,7 @@ pub fn to_stream(part: &Part, bindings: &[Binding], job: &Job) -> Vec<Finding> {
         let is_whole = job.fault.is_none() && job.operations.len() as u64 == job.operation_count;
         let reach = part.region_sizes[region];
         let base = job.bases[region];
-        let view = Region { number: region, buffers: buffers.collect(), reach, base, accesses };
+        let view = RegionUse { number: region, buffers: buffers.collect(), reach, base, accesses };
         if is_whole { view.overrun().or_else(|| view.unused()) } else { view.overrun() }
     };
     // The driver supplies the SRAM.
@@ -52,7 +52,7 @@ pub fn to_stream(part: &Part, bindings: &[Binding], job: &Job) -> Vec<Finding> {
 }
 
 /// One region as the program filled it and as the stream used it. Offsets count from its start.
-struct Region<'a> {
+struct RegionUse<'a> {
     number: usize,
     buffers: Vec<Range<u64>>,
     reach: u64,
@@ -60,7 +60,7 @@ struct Region<'a> {
     accesses: Vec<&'a Access>,
 }
 
-impl Region<'_> {
+impl RegionUse<'_> {
     fn name(&self, index: usize) -> String {
         match self.number {
             CONSTANTS => "the constant buffer".to_owned(),

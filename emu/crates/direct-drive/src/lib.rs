@@ -39,7 +39,7 @@ pub struct Settings {
 }
 
 /// What the device tells its owner while the program runs.
-pub enum Event {
+pub enum DeviceEvent {
     Finding(Finding),
     Job(Variant, Box<Job>),
 }
@@ -52,21 +52,21 @@ fn seccomp_error(cause: io::Error) -> Error {
 }
 
 #[derive(Clone)]
-struct Events(SyncSender<Event>);
+struct Events(SyncSender<DeviceEvent>);
 
 impl Events {
-    fn send(&self, event: Event) {
+    fn send(&self, event: DeviceEvent) {
         // The receiver goes away only if its thread has panicked.
         self.0.send(event).ok();
     }
 
     fn report(&self, finding: Finding) {
-        self.send(Event::Finding(finding));
+        self.send(DeviceEvent::Finding(finding));
     }
 }
 
 /// Runs `command` until it and all that it started have ended, since they cannot open any file without us.
-pub fn run(command: Command, settings: Settings, observe: impl FnMut(Event)) -> Result<ExitStatus, Error> {
+pub fn run(command: Command, settings: Settings, mut observe: impl FnMut(DeviceEvent)) -> Result<ExitStatus, Error> {
     let Settings { interface, npu, memory, options } = settings;
     let group = interface.group;
     let (send_listener, listener) = mpsc::channel();

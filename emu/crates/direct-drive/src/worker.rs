@@ -15,7 +15,7 @@ use npu_model::{Family, MemoryTiming, Npu, Options, Recording, Variant};
 use super::handle::Buffer;
 use super::inference::{Inference, Status};
 use super::network::Network;
-use super::{Event, Events, fit, pmu};
+use super::{DeviceEvent, Events, fit, pmu};
 
 /// Where Vela's `--separate-io-regions` puts them.
 pub const INPUTS: usize = 3;
@@ -121,7 +121,7 @@ impl Worker {
         let job = runner.run();
         let mut findings = if model.is_none() { fit::to_stream(part, &bindings, &job) } else { Vec::new() };
         findings.extend(job.hazards.iter().map(hazard_finding).chain(job.fault.iter().map(fault_finding)));
-        self.events.send(Event::Job(part.variant, job.into()));
+        self.events.send(DeviceEvent::Job(part.variant, job.into()));
         if self.report_all(findings) {
             return Ok(());
         }

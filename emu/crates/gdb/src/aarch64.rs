@@ -13,9 +13,9 @@ monitor time    instructions and simulated time so far
 monitor why     explain the last stop";
 
 /// Pauses the run when GDB sends something.
-struct Listener<'a>(&'a mut dyn FnMut() -> bool);
+struct InterruptPoll<'a>(&'a mut dyn FnMut() -> bool);
 
-impl Observer for Listener<'_> {
+impl Observer for InterruptPoll<'_> {
     fn tick(&mut self, _: &Core, bus: &mut Bus) {
         if (self.0)() {
             bus.signals.request_stop(Stop::Paused);
@@ -146,7 +146,7 @@ impl Debuggee for AArch64Debuggee<'_> {
         let goal = motion.single_step.then_some(self.session.clock().instructions + 1);
         let limits =
             Limits { instructions: goal.into_iter().chain(self.limits.instructions).min(), ..self.limits.clone() };
-        let stop = self.session.run(&limits, &mut [&mut Listener(is_called)]);
+        let stop = self.session.run(&limits, &mut [&mut InterruptPoll(is_called)]);
         let is_at_breakpoint = points.breakpoints.contains(&self.session.machine.core.pc());
         match (stop, self.core_mut().take_debug_event()) {
             (Stop::Paused, Some(DebugEvent::Watchpoint { index, address })) => {

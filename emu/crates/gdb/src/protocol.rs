@@ -28,8 +28,11 @@ pub(super) fn converse(debuggee: &mut dyn Debuggee, stream: TcpStream, limits: &
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(Duration::from_millis(100)))?;
     let mut farewell = stream.try_clone()?;
-    let wire =
-        Wire { input: BufReader::new(stream.try_clone()?), output: BufWriter::new(stream), limits: limits.clone() };
+    let wire = GdbSocket {
+        input: BufReader::new(stream.try_clone()?),
+        output: BufWriter::new(stream),
+        limits: limits.clone(),
+    };
     let stub = GdbStub::builder(wire).packet_buffer_size(PACKET_BYTES).build().map_err(io::Error::other)?;
     let mut server = Server { debuggee, points: Points::default(), motion: Motion::default() };
     Ok(match stub.run_blocking::<Server>(&mut server) {
@@ -46,13 +49,13 @@ pub(super) fn converse(debuggee: &mut dyn Debuggee, stream: TcpStream, limits: &
     })
 }
 
-struct Wire {
+struct GdbSocket {
     input: BufReader<TcpStream>,
     output: BufWriter<TcpStream>,
     limits: Limits,
 }
 
-impl Wire {
+impl GdbSocket {
     /// None if nothing has come yet.
     fn first_byte(&mut self) -> io::Result<Option<u8>> {
         match self.input.fill_buf() {
@@ -67,7 +70,7 @@ impl Wire {
     }
 }
 
-impl Connection for Wire {
+impl Connection for GdbSocket {
     type Error = io::Error;
 
     fn write(&mut self, byte: u8) -> io::Result<()> {
@@ -79,7 +82,7 @@ impl Connection for Wire {
     }
 }
 
-impl ConnectionExt for Wire {
+impl ConnectionExt for GdbSocket {
     fn read(&mut self) -> io::Result<u8> {
         self.output.flush()?;
         while self.limits.cutoff.check().is_ok() {
@@ -146,12 +149,12 @@ impl Server<'_> {
 
 impl BlockingEventLoop for Server<'_> {
     type Target = Self;
-    type Connection = Wire;
+    type Connection = GdbSocket;
     type StopReason = SingleThreadStopReason<u64>;
 
     fn wait_for_stop_reason(
         server: &mut Self,
-        wire: &mut Wire,
+        wire: &mut GdbSocket,
     ) -> Result<Event<Self::StopReason>, WaitForStopReasonError<Infallible, io::Error>> {
         let mut is_called = || !matches!(wire.peek(), Ok(None));
         let halt = if is_called() {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use emu_base::finding::{Code, Finding};
 use emu_base::{Error, StopReason, files, status};
-use emu_direct_drive::{Event, Interface, Settings};
+use emu_direct_drive::{DeviceEvent, Interface, Settings};
 use emu_models::operations::{OperationDump, operation_table};
 use emu_models::outcome::NpuTotals;
 use emu_session::report::{NpuReport, Report};
@@ -29,10 +29,10 @@ struct Log {
 }
 
 impl Log {
-    fn add(&mut self, event: Event) {
+    fn add(&mut self, event: DeviceEvent) {
         match event {
-            Event::Finding(finding) => self.show(finding),
-            Event::Job(variant, job) => {
+            DeviceEvent::Finding(finding) => self.show(finding),
+            DeviceEvent::Job(variant, job) => {
                 self.last_variant = Some(variant);
                 self.totals.add(&job);
                 if let Some(dump) = &mut self.dump {

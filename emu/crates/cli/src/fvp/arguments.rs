@@ -20,7 +20,7 @@ use crate::outputs::OutputOptions;
     after_help = "Example:\n  FVP_Corstone_SSE-320 -a firmware.elf -C mps4_board.uart0.out_file=- \
                   -C mps4_board.subsystem.cpu0.semihosting-enable=1"
 )]
-pub struct Arguments {
+pub struct FvpArguments {
     /// ELF or Intel HEX images
     #[arg(value_name = "FILE")]
     bare_images: Vec<String>,
@@ -101,7 +101,7 @@ struct WithoutEffect {
     min_sync_latency: Option<String>,
 }
 
-impl Arguments {
+impl FvpArguments {
     pub fn outputs(&self) -> OutputOptions {
         OutputOptions { dump: self.dump.clone(), screenshot: self.screenshot.clone(), report: self.report.clone() }
     }
@@ -120,14 +120,14 @@ pub struct Assignment {
 
 /// What was parsed, with the order that clap's struct forgets.
 pub struct FvpCommandLine {
-    pub arguments: Arguments,
+    pub arguments: FvpArguments,
     matches: ArgMatches,
 }
 
 impl FvpCommandLine {
     pub fn parse(name: &str, words: Vec<OsString>) -> Result<Self, clap::Error> {
-        let matches = Arguments::command().bin_name(name).try_get_matches_from(words)?;
-        Ok(Self { arguments: Arguments::from_arg_matches(&matches)?, matches })
+        let matches = FvpArguments::command().bin_name(name).try_get_matches_from(words)?;
+        Ok(Self { arguments: FvpArguments::from_arg_matches(&matches)?, matches })
     }
 
     fn positions(&self, id: &str) -> impl Iterator<Item = usize> {
@@ -144,7 +144,7 @@ impl FvpCommandLine {
 
     /// All but those that parameters name.
     pub fn named_files(&self) -> NamedFiles {
-        let Arguments { config_file, data, .. } = &self.arguments;
+        let FvpArguments { config_file, data, .. } = &self.arguments;
         let files = NamedFiles::default().with(Use::Read, self.images()).with(Use::Read, config_file);
         self.arguments.outputs().name_files(files.with(Use::Given, data.iter().map(|data| &data.path)))
     }

@@ -15,7 +15,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use arguments::{Arguments, FvpCommandLine};
+use arguments::{FvpArguments, FvpCommandLine};
 use emu_base::finding::{Finding, Severity};
 use emu_base::{Error, ErrorKind, files, status};
 use emu_machine::machine::{ExitRoute, Stop};
@@ -95,19 +95,19 @@ fn try_as(name: &str, words: Vec<OsString>) -> Outcome {
         let configured = command_line.assignments().and_then(|all| configure::configure(model, &all));
         let (settings, warnings) = reported_to(report, configured)?;
         settings.name_files(files).check()?;
-        return reported_to(report, Run::prepare(&command_line, settings, warnings))?.execute();
+        return reported_to(report, FvpRun::prepare(&command_line, settings, warnings))?.execute();
     }
     Ok(0)
 }
 
-struct Run<'a> {
-    arguments: &'a Arguments,
+struct FvpRun<'a> {
+    arguments: &'a FvpArguments,
     settings: Settings,
     session: Session,
     outputs: Outputs,
 }
 
-impl<'a> Run<'a> {
+impl<'a> FvpRun<'a> {
     fn prepare(command_line: &'a FvpCommandLine, settings: Settings, warnings: Vec<Finding>) -> Result<Self, Error> {
         let arguments = &command_line.arguments;
         if let Some(plugin) = arguments.plugin.iter().find(|plugin| !is_gdb_plugin(plugin)) {
@@ -141,7 +141,7 @@ impl<'a> Run<'a> {
         if !self.arguments.plugin.is_empty() {
             supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut [])?;
         }
-        let judge = Judge::new(self.arguments, &self.settings, found_before);
+        let judge = FvpJudge::new(self.arguments, &self.settings, found_before);
         let mut verdict =
             supervise::run_and_judge(&mut self.session, &limits, &mut [], |verdict| judge.revise(verdict));
         self.outputs.write(&self.session, &mut verdict, None);
@@ -179,15 +179,15 @@ fn is_gdb_plugin(path: &Path) -> bool {
 }
 
 /// Turns `emu run`'s verdict into the one that an FVP's caller expects.
-struct Judge {
+struct FvpJudge {
     /// The script means the run to go on after the firmware has done its work.
     idling_is_normal: bool,
     /// How many findings are about the files and not about the run.
     found_before: usize,
 }
 
-impl Judge {
-    fn new(arguments: &Arguments, settings: &Settings, found_before: usize) -> Self {
+impl FvpJudge {
+    fn new(arguments: &FvpArguments, settings: &Settings, found_before: usize) -> Self {
         let ends_by_simulated_time = arguments.simlimit.is_some() || arguments.cyclelimit.is_some();
         let never_ends = !settings.lets_firmware_exit() && arguments.timelimit.is_none();
         Self { idling_is_normal: ends_by_simulated_time || never_ends, found_before }

@@ -17,14 +17,14 @@ use super::{Outcome, terminal};
 /// Run and inspect a compiled model on the NPU, with no firmware
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  emu npu run model_vela.tflite --input input.npy --output output.npy")]
-pub struct Npu {
+pub struct NpuCommand {
     #[command(subcommand)]
-    command: Command,
+    command: NpuSubcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    Run(run::Run),
+enum NpuSubcommand {
+    Run(run::NpuRunCommand),
     Info(info::Info),
     Disasm(disasm::Disasm),
     /// Find the first operation at which two dumps from --dump-ops differ
@@ -39,13 +39,13 @@ enum Command {
     },
 }
 
-impl Npu {
+impl NpuCommand {
     pub fn execute(self) -> Outcome {
         match self.command {
-            Command::Run(run) => run.execute(),
-            Command::Info(info) => info.execute(),
-            Command::Disasm(disasm) => disasm.execute(),
-            Command::Diff { first, second } => match first_difference([&first, &second])? {
+            NpuSubcommand::Run(run) => run.execute(),
+            NpuSubcommand::Info(info) => info.execute(),
+            NpuSubcommand::Disasm(disasm) => disasm.execute(),
+            NpuSubcommand::Diff { first, second } => match first_difference([&first, &second])? {
                 Ok(count) => terminal::print(format_args!("all {count} operations are equal\n")).map(|()| 0),
                 Err(difference) => terminal::print(difference).map(|()| 1),
             },

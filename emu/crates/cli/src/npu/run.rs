@@ -28,7 +28,7 @@ Exit status:
 /// Run a compiled model, on the NPU that its file names
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub struct Run {
+pub struct NpuRunCommand {
     /// A .tflite or .npz file from Vela, or a .pte file from ExecuTorch
     model: PathBuf,
     /// A raw or .npy file for each input, in order; with none, the inputs are zeros
@@ -89,7 +89,7 @@ pub fn memory_profile() -> impl TypedValueParser<Value = MemoryTiming> {
         .map(move |name| profiles().find(|profile| profile.0 == name).map(|profile| profile.1).unwrap_or_default())
 }
 
-impl Run {
+impl NpuRunCommand {
     pub fn execute(self) -> Outcome {
         let files = NamedFiles::default().with(Use::Read, self.input.iter().chain([&self.model]));
         files.with(Use::Written, self.output.iter().chain(&self.report)).check()?;

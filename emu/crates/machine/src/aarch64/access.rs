@@ -1,4 +1,4 @@
-//! The accesses that Unicorn cannot make: to pages that it has not been lent, and to devices.
+//! The accesses that Unicorn cannot make: to pages that are not mapped, and to devices.
 
 use super::AArch64;
 use super::decode::{Transfer, describe};
@@ -13,7 +13,7 @@ impl AArch64 {
         Transfer::decode(self.engine.word_at(self.pc), self.pc, |number| self.engine.registers().x(number))
     }
 
-    /// Lends the page, or else does what the instruction at the PC wants with it, or takes the abort.
+    /// Maps the page, or else does what the instruction at the PC wants with it, or takes the abort.
     pub(super) fn provide_page(&mut self, page: u64, access: AccessType, bus: &mut Bus) -> Result<(), Stop> {
         self.check_watchpoints(page, access)?;
         let physical = self.system.translate(&bus.memory, page, access);
@@ -22,7 +22,7 @@ impl AArch64 {
             && let Some(location) = bus.memory.locate(physical)
             && !(access == AccessType::Write && bus.memory.spec(location.ram).read_only)
         {
-            return Ok(self.engine.lend(page, physical, access, &mut bus.memory)?);
+            return Ok(self.engine.map_page(page, physical, access, &mut bus.memory)?);
         }
         let transfer = if access == AccessType::Fetch { None } else { self.transfer() };
         let wanted = transfer.map_or(self.pc, |transfer| transfer.address);

@@ -3,7 +3,7 @@
 use super::decode::{field, lowers_stack_pointer, replaces_stack_pointer};
 use super::engine::Stretch;
 use super::{AArch64, decode};
-use crate::machine::flow::{Flow, Kind, Record};
+use crate::machine::flow::{Flow, Record, RecordKind};
 
 impl AArch64 {
     /// Until start-up code sets the stack pointer, it counts as where the image has its stack.
@@ -14,7 +14,7 @@ impl AArch64 {
         }
     }
 
-    fn record(&self, kind: Kind, value: u32) -> Record {
+    fn record(&self, kind: RecordKind, value: u32) -> Record {
         let pc = self.pc as u32;
         let sp = self.or_initial_sp(self.engine.registers().x(31)) as u32;
         Record { kind: kind.0, from: pc, to: pc, count: self.clock.instructions as u32, sp, value }
@@ -45,13 +45,13 @@ impl AArch64 {
         let start = stretch.start as u32;
         let to = next.start as u32;
         let end = start.wrapping_add(4 * stretch.length);
-        let push = |kind: Kind, from: u32, to, sp: u64, value| {
+        let push = |kind: RecordKind, from: u32, to, sp: u64, value| {
             let count = (count as u32).wrapping_add(from.wrapping_sub(start) / 4);
             flow.push(Record { kind: kind.0, from, to, count, sp: sp as u32, value });
         };
         let mut zone_end = *flow.zone_of(start).end();
         while zone_end < end.wrapping_sub(4) {
-            push(Kind::JUMP, zone_end + 1, zone_end + 1, stretch.sp, stretch.x0 as u32);
+            push(RecordKind::JUMP, zone_end + 1, zone_end + 1, stretch.sp, stretch.x0 as u32);
             zone_end = *flow.zone_of(zone_end + 1).end();
         }
         // A frame may be made and dropped again within the stretch.
@@ -60,16 +60,16 @@ impl AArch64 {
         let is_switch =
             |word| replaces_stack_pointer(word) && field(word, 5, 5) != 29 || decode::sets_pstate_field(word);
         if stretch.sp != next.sp && words.iter().copied().any(is_switch) {
-            push(Kind::LEAVE, end, end, stretch.sp, flow.lowest_sp.replace(next.sp as u32));
-            push(Kind::MOVE_STACK, end, end, next.sp, self.handler_number());
+            push(RecordKind::LEAVE, end, end, stretch.sp, flow.lowest_sp.replace(next.sp as u32));
+            push(RecordKind::MOVE_STACK, end, end, next.sp, self.handler_number());
         }
         flow.lowest_sp.update(|lowest| lowest.min(next.sp as u32));
         let last = words.last().copied().unwrap_or(0);
         let is_indirect = last >> 25 == 0b110_1011 && last != decode::ERET;
         if last >> 26 == 0b10_0101 || is_indirect && field(last, 21, 3) == 1 {
-            push(Kind::CALL, end, to, next.sp, next.x0 as u32);
+            push(RecordKind::CALL, end, to, next.sp, next.x0 as u32);
         } else if is_indirect || !flow.zone_of(end.wrapping_sub(4)).contains(&to) {
-            push(Kind::JUMP, end, to, next.sp, next.x0 as u32);
+            push(RecordKind::JUMP, end, to, next.sp, next.x0 as u32);
         } else if to != end {
             flow.count_branch(end, to);
         }
@@ -80,8 +80,8 @@ impl AArch64 {
         self.handlers.last().map_or(0, |vector| (vector % 0x800 / 0x80) as u32 + 1)
     }
 
-    /// The code at the PC is set aside for a handler, or with `Kind::END` is a handler that has returned.
-    pub(super) fn record_departure(&mut self, kind: Kind) {
+    /// The code at the PC is set aside for a handler, or with `RecordKind::END` is a handler that has returned.
+    pub(super) fn record_departure(&mut self, kind: RecordKind) {
         self.record_stretches();
         if let Some(flow) = &self.flow {
             let record = self.record(kind, 0);
@@ -91,7 +91,7 @@ impl AArch64 {
 
     pub(super) fn record_arrival(&self) {
         if let Some(flow) = &self.flow {
-            flow.push(self.record(Kind::ARRIVE, self.handler_number()));
+            flow.push(self.record(RecordKind::ARRIVE, self.handler_number()));
         }
     }
 }

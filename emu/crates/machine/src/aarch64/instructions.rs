@@ -7,7 +7,7 @@ use super::system::{Abort, AccessType, Exception, Key, Refusal, key, pstate};
 use crate::bus::{Bus, Memory};
 use crate::devices::Gic;
 use crate::machine::Stop;
-use crate::machine::flow::{Kind, MAX_SLICE};
+use crate::machine::flow::{MAX_SLICE, RecordKind};
 use crate::semihosting;
 
 const NZCV: Key = key(3, 4, 2, 0);
@@ -120,7 +120,7 @@ impl AArch64 {
         let mut sp = self.engine.registers().x(31);
         let (pc, nzcv) = self.system.leave(&mut sp).map_err(Stop::unmodelled)?;
         self.retire();
-        self.record_departure(Kind::END);
+        self.record_departure(RecordKind::END);
         self.engine.registers().set_x(31, sp);
         self.engine.registers().set_nzcv(nzcv);
         self.pc = pc;

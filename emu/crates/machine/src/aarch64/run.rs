@@ -9,8 +9,8 @@ use crate::Clock;
 use crate::bus::Bus;
 use crate::cpu::system::Activity;
 use crate::devices::{Gic, Viewer};
-use crate::machine::flow::{Flow, Kind, MAX_SLICE};
-use crate::machine::{Observers, Processor, Slice, Stop};
+use crate::machine::flow::{Flow, MAX_SLICE, RecordKind};
+use crate::machine::{Observers, Processor, Stop, TimeSlice};
 
 /// Unicorn cannot stop at a given count cheaply, so a slice that nothing has to end stops near this length.
 const USUAL_SLICE: u64 = 1 << 20;
@@ -35,7 +35,7 @@ impl Processor for AArch64 {
 
     /// To EL3, with the MMU off and all interrupts masked.
     fn reset(&mut self, _bus: &mut Bus) {
-        self.record_departure(Kind::END);
+        self.record_departure(RecordKind::END);
         self.system = System::new(self.clock.hz());
         self.system.mapping_changed = true;
         self.engine.clear_registers();
@@ -76,7 +76,7 @@ impl Processor for AArch64 {
         waits.min().map(|left| now + left)
     }
 
-    fn run_slice(&mut self, slice: Slice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
+    fn run_slice(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
         let outcome = self.run_engine(slice, bus, observers);
         self.record_stretches();
         if let Some(flow) = &self.flow {
@@ -142,12 +142,12 @@ impl AArch64 {
     }
 
     /// Runs Unicorn once, and then the instruction or the access that it has stopped for.
-    fn run_engine(&mut self, slice: Slice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
+    fn run_engine(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
         if !self.pc.is_multiple_of(4) {
             return self.take(Exception::MisalignedPc);
         }
         if std::mem::take(&mut self.system.mapping_changed) {
-            self.engine.take_back_pages()?;
+            self.engine.unmap_pages()?;
         }
         self.engine.enable_fp(self.system.fp_trap().is_none())?;
 
@@ -212,7 +212,7 @@ impl AArch64 {
             return Err(Stop::Lockup);
         }
         self.announce_fault(exception)?;
-        self.record_departure(Kind::LEAVE);
+        self.record_departure(RecordKind::LEAVE);
         let registers = self.engine.registers();
         let cause = self.about_to_take(exception);
         let mut sp = registers.x(31);

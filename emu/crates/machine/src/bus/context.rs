@@ -4,7 +4,7 @@ use std::any::Any;
 
 use emu_base::finding::Finding;
 
-use super::{Attributes, Bus, CorePins, DeviceId, Event, Line, MasterPort, Wire};
+use super::{Attributes, Bus, CorePins, DeviceId, Event, InterruptLine, MasterPort, Wire};
 use crate::clock::END_OF_TIME;
 use crate::host::{PortId, Received};
 use crate::machine::Stop;
@@ -34,7 +34,7 @@ impl Context<'_> {
         }
     }
 
-    pub fn set_line(&mut self, line: Line, level: bool) {
+    pub fn set_line(&mut self, line: InterruptLine, level: bool) {
         self.bus.signals.set_line(line, level);
     }
 

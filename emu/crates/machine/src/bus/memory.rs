@@ -99,13 +99,13 @@ impl Memory {
         }
     }
 
-    /// Lends `length` bytes, if one RAM holds them all.
+    /// Borrows `length` bytes, if one RAM holds them all.
     pub fn slice(&mut self, address: u32, length: usize) -> Option<&[u8]> {
         let (ram, range) = self.resolve(address, length)?;
         Some(&self.touch(ram, &range)?[range])
     }
 
-    /// Lends bytes that [`Self::slice`] has lent before, so that several ranges can be held at once.
+    /// Borrows bytes that [`Self::slice`] has returned before, so that several ranges can be held at once.
     pub fn touched_slice(&self, address: u32, length: usize) -> Option<&[u8]> {
         let (ram, range) = self.resolve(address, length)?;
         self.rams[ram].touched(range)
@@ -126,7 +126,7 @@ impl Memory {
         Some(&mut self.touch(ram, &range)?[range])
     }
 
-    /// Lends one range to read and another to write, each as an address and a length, unless they overlap.
+    /// Borrows one range to read and another to write, each as an address and a length, unless they overlap.
     pub fn slice_pair(&mut self, read: (u32, usize), write: (u32, usize)) -> Option<(&[u8], &mut [u8])> {
         let ((from_ram, from), (to_ram, to)) = (self.resolve(read.0, read.1)?, self.resolve(write.0, write.1)?);
         self.slice(read.0, read.1)?;

@@ -21,7 +21,7 @@ pub use emu_isa::Width;
 pub use master::MasterPort;
 pub use memory::{Location, MapError, Memory};
 pub use ram::RamSpec;
-pub use signals::{CacheEvent, CorePins, Event, Line, Signals};
+pub use signals::{CacheEvent, CorePins, Event, InterruptLine, Signals};
 pub use state::BusState;
 pub use window::{Direction, SiteWindow, Window};
 pub use wire::{Wire, WireChange};
@@ -51,7 +51,7 @@ impl Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceId(usize);
 
-struct Slot {
+struct DeviceSlot {
     name: String,
     /// It is taken out while it is called, so that it can use the bus. It cannot reach itself that way.
     device: Option<Box<dyn Device>>,
@@ -63,7 +63,7 @@ pub struct Bus {
     pub memory: Memory,
     pub signals: Signals,
     pub host: Host,
-    slots: Vec<Slot>,
+    slots: Vec<DeviceSlot>,
     device_map: Vec<(Span, DeviceId)>,
     /// A cycle at which the host wants to look again. Until then, waiting is never in vain.
     alarm: Option<u64>,
@@ -75,7 +75,7 @@ pub struct Bus {
 
 impl Bus {
     pub fn add_device(&mut self, name: impl Into<String>, device: Box<dyn Device>) -> DeviceId {
-        self.slots.push(Slot { name: name.into(), device: Some(device), wake_at: None });
+        self.slots.push(DeviceSlot { name: name.into(), device: Some(device), wake_at: None });
         DeviceId(self.slots.len() - 1)
     }
 

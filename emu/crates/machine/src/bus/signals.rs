@@ -57,7 +57,7 @@ pub enum CacheEvent {
 
 /// An interrupt output, which the platform may leave unconnected.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Line {
+pub enum InterruptLine {
     #[default]
     Unconnected,
     Irq(u16),
@@ -99,11 +99,11 @@ pub(super) struct SavedSignals {
 }
 
 impl Signals {
-    pub(super) fn set_line(&mut self, line: Line, level: bool) {
+    pub(super) fn set_line(&mut self, line: InterruptLine, level: bool) {
         let exception = match line {
-            Line::Unconnected => return,
-            Line::Irq(irq) => irq.saturating_add(16),
-            Line::Nmi => 2,
+            InterruptLine::Unconnected => return,
+            InterruptLine::Irq(irq) => irq.saturating_add(16),
+            InterruptLine::Nmi => 2,
         };
         let changed = if level { self.high_lines.insert(exception) } else { self.high_lines.remove(&exception) };
         if changed {

@@ -8,21 +8,21 @@ use super::blocks::Insn;
 use super::interp::{self, SPECIAL_TARGETS};
 use super::{Cpu, Reg, Trap};
 use crate::bus::Bus;
-use crate::machine::flow::{Flow, Kind, Record};
+use crate::machine::flow::{Flow, Record, RecordKind};
 
 /// No exception frame is larger.
 const MAX_FRAME_BYTES: u32 = 256;
 
 /// How an instruction can change the flow.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transfer {
+pub(super) enum FlowChange {
     None,
     Direct(u32),
     Indirect,
     Call,
 }
 
-impl Transfer {
+impl FlowChange {
     #[inline]
     pub(super) fn of(op: &Op) -> Self {
         match *op {
@@ -46,12 +46,12 @@ impl Transfer {
 
 /// How `op` may take SP to another stack. Setting it from itself or from a frame pointer stays on the same one.
 #[inline]
-fn stack_change(op: &Op) -> Option<Kind> {
+fn stack_change(op: &Op) -> Option<RecordKind> {
     let in_frame = |reg: Reg| matches!(reg.index(), 7 | 11 | 13);
     match *op {
-        Op::System(_) | Op::Load { t: Reg::SP, .. } => Some(Kind::SWITCH_STACK),
+        Op::System(_) | Op::Load { t: Reg::SP, .. } => Some(RecordKind::SWITCH_STACK),
         Op::Alu { d: Reg::SP, n, m, .. } if !in_frame(n) && !matches!(m, Operand::Register(m) if in_frame(m)) => {
-            Some(Kind::MOVE_STACK)
+            Some(RecordKind::MOVE_STACK)
         }
         _ => None,
     }
@@ -63,7 +63,7 @@ pub(super) fn needs_interpreter(flow: &Flow, insn: &Insn) -> bool {
         _ if insn.condition != Condition::ALWAYS => false,
         Op::Branch { condition, .. } => condition == Condition::ALWAYS,
         Op::LoopEnd { kind, .. } => kind == LoopKind::Forever,
-        op => matches!(Transfer::of(&op), Transfer::Call | Transfer::Indirect),
+        op => matches!(FlowChange::of(&op), FlowChange::Call | FlowChange::Indirect),
     };
     stack_change(&insn.op).is_some() || !always_branches && !flow.zone_of(insn.address).contains(&insn.next_address())
 }
@@ -91,7 +91,7 @@ pub(super) fn interpret(
 
 impl Cpu {
     #[inline]
-    fn record(&self, kind: Kind, from: u32, to: u32, value: u32) -> Record {
+    fn record(&self, kind: RecordKind, from: u32, to: u32, value: u32) -> Record {
         Record { kind: kind.0, from, to, count: self.clock.instructions as u32, sp: self.reg(Reg::SP), value }
     }
 
@@ -102,7 +102,7 @@ impl Cpu {
         let next = insn.next_address();
         if sp != sp_before {
             if let Some(kind) = stack_change(&insn.op) {
-                let left = self.record(Kind::LEAVE, next, next, flow.lowest_sp.replace(sp));
+                let left = self.record(RecordKind::LEAVE, next, next, flow.lowest_sp.replace(sp));
                 flow.push(Record { sp: sp_before, ..left });
                 flow.push(self.record(kind, next, next, self.exception_number().into()));
             }
@@ -110,10 +110,10 @@ impl Cpu {
         }
         // Branches leave the flags alone, so they still tell whether this one ran.
         let ran = || self.flags.satisfy(insn.condition);
-        let kind = match Transfer::of(&insn.op) {
-            Transfer::Call if ran() => Kind::CALL,
-            Transfer::Indirect if ran() => Kind::JUMP,
-            _ if !flow.zone_of(insn.address).contains(&self.pc) => Kind::JUMP,
+        let kind = match FlowChange::of(&insn.op) {
+            FlowChange::Call if ran() => RecordKind::CALL,
+            FlowChange::Indirect if ran() => RecordKind::JUMP,
+            _ if !flow.zone_of(insn.address).contains(&self.pc) => RecordKind::JUMP,
             _ if self.pc == next => return,
             _ => return flow.count_branch(next, self.pc),
         };
@@ -130,9 +130,9 @@ impl Cpu {
         if let Some((pc, sp)) = position {
             let frames = self.active_exceptions().iter().map(|active| active.frame);
             let lowest = frames.filter(|frame| sp.wrapping_sub(*frame) <= MAX_FRAME_BYTES).min().unwrap_or(sp);
-            let kind = if pc >= SPECIAL_TARGETS { Kind::END } else { Kind::LEAVE };
+            let kind = if pc >= SPECIAL_TARGETS { RecordKind::END } else { RecordKind::LEAVE };
             flow.push(Record { sp, ..self.record(kind, pc, pc, lowest) });
         }
-        flow.push(self.record(Kind::ARRIVE, self.pc, self.pc, self.exception_number().into()));
+        flow.push(self.record(RecordKind::ARRIVE, self.pc, self.pc, self.exception_number().into()));
     }
 }

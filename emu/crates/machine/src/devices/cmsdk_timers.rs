@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::options::ClockRate;
 use super::peripheral::{DeviceClock, Peripheral};
 use super::{DeviceModel, Wiring};
-use crate::bus::{Context, Line, Stateful};
+use crate::bus::{Context, InterruptLine, Stateful};
 use crate::{BadState, ensure};
 
 /// Counts down to zero, and takes its reload value on the next tick. Its times are ticks of the device's clock.
@@ -57,7 +57,7 @@ impl DownCounter {
 
 pub struct CmsdkTimer {
     clock: DeviceClock,
-    line: Line,
+    line: InterruptLine,
     state: TimerState,
 }
 
@@ -157,7 +157,7 @@ impl Stateful for CmsdkTimer {
 /// Interrupts when it expires, and resets the system if it expires again before it is fed.
 pub struct CmsdkWatchdog {
     clock: DeviceClock,
-    line: Line,
+    line: InterruptLine,
     state: WatchdogState,
 }
 
@@ -175,7 +175,7 @@ impl DeviceModel for CmsdkWatchdog {
     type Options = ClockRate;
 
     fn new(ClockRate(hz): ClockRate, wiring: Wiring) -> Self {
-        let line = wiring.line_if_connected("irq").unwrap_or(Line::Nmi);
+        let line = wiring.line_if_connected("irq").unwrap_or(InterruptLine::Nmi);
         Self { clock: wiring.clock(hz), line, state: WatchdogState::default() }
     }
 }

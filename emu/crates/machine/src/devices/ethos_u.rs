@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::timing_adapter::PORT_TIMING;
 use super::{DeviceModel, Wiring};
 use crate::bus::{
-    Attributes, BusError, Context, Device, Event, Line, Master, MasterPort, Stateful, Transaction, Width, WireChange,
+    Attributes, BusError, Context, Device, Event, InterruptLine, Master, MasterPort, Stateful, Transaction, Width,
+    WireChange,
 };
 use crate::machine::Stop;
 use crate::{BadState, ensure};
@@ -29,7 +30,7 @@ const CONTROL_END: u32 = 0x100;
 
 pub struct EthosU {
     npu: Npu,
-    line: Line,
+    line: InterruptLine,
     /// As the timing adapters have set it.
     memory_timing: MemoryTiming,
     /// The virtual time that the NPU has reached.

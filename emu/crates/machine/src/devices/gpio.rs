@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::BadState;
-use crate::bus::{Context, Line, Stateful};
+use crate::bus::{Context, InterruptLine, Stateful};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::{DeviceModel, Wiring};
 
@@ -18,7 +18,7 @@ const MASK_HIGH_BYTE: u32 = 0x800;
 const MASKED_END: u32 = 0xC00;
 
 pub struct Gpio {
-    line: Line,
+    line: InterruptLine,
     state: State,
 }
 

@@ -4,7 +4,7 @@ use emu_base::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 
 use crate::BadState;
-use crate::bus::{Context, Line, Stateful};
+use crate::bus::{Context, InterruptLine, Stateful};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::shutdown::{ShutdownDetector, ShutdownState};
 use crate::devices::uart::{POLL_CYCLES, READS_OF_A_LISTENER};
@@ -33,7 +33,7 @@ const READS_IN_VAIN: u32 = 1 << 22;
 
 pub struct Pl011 {
     port: PortId,
-    line: Line,
+    line: InterruptLine,
     shutdown: ShutdownDetector,
     state: State,
 }

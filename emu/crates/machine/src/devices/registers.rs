@@ -45,12 +45,12 @@ impl RegisterBank {
 }
 
 /// With `IS_WRITABLE` they keep what is written, and do nothing.
-pub struct Registers<const IS_WRITABLE: bool>(RegisterBank);
+pub struct StubRegisters<const IS_WRITABLE: bool>(RegisterBank);
 
-pub type PlainRegisters = Registers<true>;
-pub type Constants = Registers<false>;
+pub type PlainRegisters = StubRegisters<true>;
+pub type Constants = StubRegisters<false>;
 
-impl<const IS_WRITABLE: bool> DeviceModel for Registers<IS_WRITABLE> {
+impl<const IS_WRITABLE: bool> DeviceModel for StubRegisters<IS_WRITABLE> {
     const NAME: &str = if IS_WRITABLE { "registers" } else { "constants" };
     type Options = ResetValues;
 
@@ -59,7 +59,7 @@ impl<const IS_WRITABLE: bool> DeviceModel for Registers<IS_WRITABLE> {
     }
 }
 
-impl<const IS_WRITABLE: bool> Peripheral for Registers<IS_WRITABLE> {
+impl<const IS_WRITABLE: bool> Peripheral for StubRegisters<IS_WRITABLE> {
     fn get(&self, offset: u32, _now: u64) -> Option<u32> {
         Some(self.0.value(offset))
     }
@@ -75,7 +75,7 @@ impl<const IS_WRITABLE: bool> Peripheral for Registers<IS_WRITABLE> {
     }
 }
 
-impl<const IS_WRITABLE: bool> Stateful for Registers<IS_WRITABLE> {
+impl<const IS_WRITABLE: bool> Stateful for StubRegisters<IS_WRITABLE> {
     type State = Written;
 
     fn save(&self) -> Written {

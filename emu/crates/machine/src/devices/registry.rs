@@ -8,9 +8,9 @@ use npu_model::Variant;
 use super::options::{GivenOptions, Options};
 use super::peripheral::DeviceClock;
 use super::*;
-use crate::bus::{Device, Line};
+use crate::bus::{Device, InterruptLine};
 use crate::cpu::CoreConfig;
-use crate::host::{Host, Port};
+use crate::host::{Host, SerialPort};
 
 const MODELS: &[ModelEntry] = &[
     ModelEntry::of::<registers::Absent>(),
@@ -56,7 +56,7 @@ pub trait DeviceModel: Device + Sized {
 /// What a UART is connected to, and what ends the run there.
 #[derive(Default)]
 pub struct UartWiring {
-    pub port: Port,
+    pub port: SerialPort,
     pub shutdown: ShutdownRules,
 }
 
@@ -75,12 +75,12 @@ pub struct Wiring<'a> {
 
 impl Wiring<'_> {
     /// Where the interrupt output called `name` leads.
-    pub(super) fn line(&self, name: &str) -> Line {
-        self.line_if_connected(name).unwrap_or(Line::Unconnected)
+    pub(super) fn line(&self, name: &str) -> InterruptLine {
+        self.line_if_connected(name).unwrap_or(InterruptLine::Unconnected)
     }
 
-    pub(super) fn line_if_connected(&self, name: &str) -> Option<Line> {
-        self.irqs.get(name).copied().map(Line::Irq)
+    pub(super) fn line_if_connected(&self, name: &str) -> Option<InterruptLine> {
+        self.irqs.get(name).copied().map(InterruptLine::Irq)
     }
 
     /// A clock of this rate, or with none the core's.

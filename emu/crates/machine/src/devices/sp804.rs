@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::bus::{Context, Line, Stateful};
+use crate::bus::{Context, InterruptLine, Stateful};
 use crate::devices::options::ClockRate;
 use crate::devices::peripheral::{DeviceClock, Peripheral};
 use crate::devices::{DeviceModel, Wiring};
@@ -88,7 +88,7 @@ impl Channel {
 
 pub struct Sp804 {
     clock: DeviceClock,
-    line: Line,
+    line: InterruptLine,
     timers: [Channel; 2],
 }
 

@@ -4,7 +4,7 @@ use emu_base::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 
 use crate::BadState;
-use crate::bus::{Context, Line, Stateful};
+use crate::bus::{Context, InterruptLine, Stateful};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::shutdown::{ShutdownDetector, ShutdownState};
 use crate::devices::{DeviceModel, Wiring};
@@ -33,9 +33,9 @@ pub(super) const POLL_CYCLES: u64 = 100_000;
 const BYTE_CYCLES: u64 = 2_000;
 
 struct Lines {
-    rx: Line,
-    tx: Line,
-    combined: Line,
+    rx: InterruptLine,
+    tx: InterruptLine,
+    combined: InterruptLine,
 }
 
 pub struct Uart {

@@ -9,7 +9,7 @@ use emu_base::Error;
 use serde::{Deserialize, Serialize};
 
 use super::Sandbox;
-use super::sandbox::Refusal;
+use super::sandbox::NameError;
 
 const MAX_OPEN_FILES: usize = 256;
 const TEMPORARY_PREFIX: &str = "emu-tmpnam-";
@@ -44,11 +44,11 @@ impl From<io::Error> for Errno {
     }
 }
 
-impl From<Refusal> for Errno {
-    fn from(refusal: Refusal) -> Self {
+impl From<NameError> for Errno {
+    fn from(refusal: NameError) -> Self {
         match refusal {
-            Refusal::Outside => Self::FORBIDDEN,
-            Refusal::Failed(error) => error.into(),
+            NameError::Outside => Self::FORBIDDEN,
+            NameError::Failed(error) => error.into(),
         }
     }
 }

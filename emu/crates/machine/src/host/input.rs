@@ -18,13 +18,13 @@ const PATIENCE: Duration = Duration::from_millis(200);
 #[derive(Default)]
 pub struct Input {
     queue: VecDeque<u8>,
-    source: Source,
+    source: InputSource,
     /// The queue holds what was read ahead of the guest, and not what a program has pushed.
     is_stream: bool,
 }
 
 #[derive(Default)]
-enum Source {
+enum InputSource {
     #[default]
     Ended,
     /// Not read until the guest asks, since it may be meant for the script that started us.
@@ -39,11 +39,11 @@ enum Source {
 
 impl Input {
     pub fn stdin() -> Self {
-        Self { source: Source::UnopenedStdin, is_stream: true, ..Self::default() }
+        Self { source: InputSource::UnopenedStdin, is_stream: true, ..Self::default() }
     }
 
     pub(super) fn from_socket(socket: Socket) -> Self {
-        Self { source: Source::UnopenedSocket(socket), is_stream: true, ..Self::default() }
+        Self { source: InputSource::UnopenedSocket(socket), is_stream: true, ..Self::default() }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -52,19 +52,19 @@ impl Input {
 
     /// Starts to read the source, if that has not happened yet.
     pub(super) fn open(&mut self) -> Result<(), Error> {
-        if matches!(self.source, Source::Ended | Source::Open { .. }) {
+        if matches!(self.source, InputSource::Ended | InputSource::Open { .. }) {
             return Ok(());
         }
         let (sender, chunks) = channel::bounded(4);
         let mut patience = Duration::ZERO;
         let started = match std::mem::take(&mut self.source) {
-            Source::UnopenedSocket(socket) => socket.listen(sender),
+            InputSource::UnopenedSocket(socket) => socket.listen(sender),
             _ => {
                 patience = if io::stdin().is_terminal() { patience } else { PATIENCE };
                 thread::Builder::new().spawn(move || forward(io::stdin(), &sender)).map(drop)
             }
         };
-        self.source = Source::Open { chunks, patience, ran_dry: false };
+        self.source = InputSource::Open { chunks, patience, ran_dry: false };
         started.map_err(|cause| Error::new(emu_base::ErrorKind::Host, cause))
     }
 
@@ -78,20 +78,20 @@ impl Input {
     }
 
     pub(super) fn may_bring_more(&self) -> bool {
-        matches!(self.source, Source::Open { .. })
+        matches!(self.source, InputSource::Open { .. })
     }
 
     /// Waits at most `time` for a byte, and says whether there is one.
     pub(super) fn wait(&mut self, time: Duration) -> bool {
         if self.queue.is_empty()
-            && let Source::Open { chunks, patience, ran_dry } = &mut self.source
+            && let InputSource::Open { chunks, patience, ran_dry } = &mut self.source
         {
             let result = chunks.recv_timeout(if *ran_dry { time } else { time.max(*patience) });
             *ran_dry = result.is_err();
             match result {
                 Ok(chunk) => self.queue.extend(chunk),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => self.source = Source::Ended,
+                Err(RecvTimeoutError::Disconnected) => self.source = InputSource::Ended,
             }
         }
         !self.queue.is_empty()

@@ -22,7 +22,7 @@ use emu_base::Cutoff;
 pub use files::{Errno, Files, Handle};
 pub use input::Input;
 pub use journal::{Journal, Reply};
-pub use port::{Port, PortId, Received};
+pub use port::{PortId, Received, SerialPort};
 pub use sandbox::Sandbox;
 pub use semihosting::{Refused, Semihosting};
 pub use socket::Socket;
@@ -43,7 +43,7 @@ pub struct Host {
     pub journal: Journal,
     /// It ends a wait for input and an NPU's job, as it ends a run.
     pub cutoff: Cutoff,
-    ports: Vec<Port>,
+    ports: Vec<SerialPort>,
     /// Idle time that no real time has passed for yet.
     idle_time: Duration,
 }
@@ -90,7 +90,7 @@ mod tests {
     #[test]
     fn a_replay_has_the_same_input_and_no_output() {
         let mut host = Host::default();
-        let port = host.add_port(Port::console(true));
+        let port = host.add_port(SerialPort::console(true));
         let echo = |host: &mut Host| {
             let received = host.receive(port, true).unwrap();
             host.transmit(port, b'.').unwrap();

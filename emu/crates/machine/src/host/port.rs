@@ -17,7 +17,7 @@ pub struct PortId(usize);
 
 /// What one UART is wired to. Its output can go to several places; by default it goes nowhere.
 #[derive(Default)]
-pub struct Port {
+pub struct SerialPort {
     pub writes_console: bool,
     pub reads_console: bool,
     file: Option<(PathBuf, LineWriter<File>)>,
@@ -27,7 +27,7 @@ pub struct Port {
     pub(super) awaited: bool,
 }
 
-impl Port {
+impl SerialPort {
     pub fn console(reads_console: bool) -> Self {
         Self { writes_console: true, reads_console, ..Self::default() }
     }
@@ -80,7 +80,7 @@ pub enum Received {
 }
 
 impl Host {
-    pub fn add_port(&mut self, port: Port) -> PortId {
+    pub fn add_port(&mut self, port: SerialPort) -> PortId {
         self.ports.push(port);
         PortId(self.ports.len() - 1)
     }

@@ -18,12 +18,12 @@ pub struct Sandbox {
 }
 
 /// Why a name cannot be used.
-pub(super) enum Refusal {
+pub(super) enum NameError {
     Outside,
     Failed(io::Error),
 }
 
-impl From<io::Error> for Refusal {
+impl From<io::Error> for NameError {
     fn from(error: io::Error) -> Self {
         Self::Failed(error)
     }
@@ -57,35 +57,35 @@ impl Sandbox {
     }
 
     /// The real path of the file called `name`, which need not exist yet.
-    pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, Refusal> {
+    pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, NameError> {
         match self.start.join(name).canonicalize() {
             Ok(real) => self.admit(real),
             // Opening a link would lead wherever it says. It may dangle, or have been named as `link/`.
-            Err(_) => Some(self.resolve_entry(name)?).filter(|entry| !entry.is_symlink()).ok_or(Refusal::Outside),
+            Err(_) => Some(self.resolve_entry(name)?).filter(|entry| !entry.is_symlink()).ok_or(NameError::Outside),
         }
     }
 
     /// The real path of the directory entry called `name`. A link there is not followed.
-    pub(super) fn resolve_entry(&self, name: &str) -> Result<PathBuf, Refusal> {
+    pub(super) fn resolve_entry(&self, name: &str) -> Result<PathBuf, NameError> {
         let path = self.start.join(name);
         match entry(&path) {
             Ok(real) => self.admit(real),
             // The error would tell the guest what exists elsewhere.
             Err(error) => match path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()) {
                 Some(real) if self.directories.iter().any(|allowed| real.starts_with(allowed)) => Err(error.into()),
-                _ => Err(Refusal::Outside),
+                _ => Err(NameError::Outside),
             },
         }
     }
 
-    fn admit(&self, real: PathBuf) -> Result<PathBuf, Refusal> {
+    fn admit(&self, real: PathBuf) -> Result<PathBuf, NameError> {
         let below = |allowed: &PathBuf| real.starts_with(allowed) && real != *allowed;
         let begins_like = |stem: &PathBuf| {
             real.parent() == stem.parent()
                 && real.as_os_str().as_encoded_bytes().starts_with(stem.as_os_str().as_encoded_bytes())
         };
         let allowed = self.directories.iter().any(below) || self.stems.iter().any(begins_like);
-        if allowed { Ok(real) } else { Err(Refusal::Outside) }
+        if allowed { Ok(real) } else { Err(NameError::Outside) }
     }
 }
 
@@ -127,12 +127,12 @@ mod tests {
             "../a/b",
         ];
         for name in names {
-            assert!(matches!(sandbox.resolve(name), Err(Refusal::Outside)), "{name}");
+            assert!(matches!(sandbox.resolve(name), Err(NameError::Outside)), "{name}");
         }
         for name in ["new", "sub/new", "sub/../new", "up/inner/new"] {
             assert!(sandbox.resolve(name).is_ok(), "{name}");
         }
-        assert!(matches!(sandbox.resolve("missing/new"), Err(Refusal::Failed(_))));
+        assert!(matches!(sandbox.resolve("missing/new"), Err(NameError::Failed(_))));
 
         sandbox.allow_argument("../out");
         assert!(sandbox.resolve("../out-0.bin").is_ok());

@@ -21,7 +21,7 @@ pub enum Core {
 
 /// How far a core may run before the run loop must look again. All three are instruction counts.
 #[derive(Clone, Copy)]
-pub(crate) struct Slice {
+pub(crate) struct TimeSlice {
     /// A device or a timer is due here.
     pub event: u64,
     /// A limit or the goal is reached here.
@@ -32,7 +32,7 @@ pub(crate) struct Slice {
     pub is_resuming: bool,
 }
 
-impl Slice {
+impl TimeSlice {
     /// The core must stop exactly here, or earlier.
     pub fn end(&self) -> u64 {
         self.event.min(self.limit)
@@ -62,7 +62,7 @@ pub(crate) trait Processor {
     /// The cycle at which one of the core's own timers next does something.
     fn next_timer_event(&self) -> Option<u64>;
 
-    fn run_slice(&mut self, slice: Slice, bus: &mut Bus, observers: Observers) -> Result<(), Stop>;
+    fn run_slice(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) -> Result<(), Stop>;
 
     fn set_breakpoints(&mut self, addresses: BTreeSet<u32>, bus: &Bus);
 

@@ -7,7 +7,7 @@ use emu_isa::{Insn, Reg, Site, find_encoding};
 
 use super::flow::{Flow, MAX_SLICE};
 use super::idle::{IdleLoop, IdleSearch};
-use super::{Engine, Observer, Observers, Processor, Slice, Step, Stop};
+use super::{Engine, Observer, Observers, Processor, Step, Stop, TimeSlice};
 use crate::bus::Bus;
 use crate::cpu::blocks::fetch;
 use crate::cpu::system::Activity;
@@ -58,7 +58,7 @@ impl Processor for CortexM {
     }
 
     #[inline]
-    fn run_slice(&mut self, slice: Slice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
+    fn run_slice(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
         let passes_breakpoint = slice.is_resuming && self.executor.blocks.has_breakpoint(self.cpu.pc);
         if passes_breakpoint {
             // The turns of a loop with a breakpoint in it must not be skipped.
@@ -124,7 +124,7 @@ impl CortexM {
     fn skip_idle_loop(
         &mut self,
         IdleLoop { period, steady_until }: IdleLoop,
-        slice: Slice,
+        slice: TimeSlice,
         bus: &mut Bus,
         observers: Observers,
     ) -> Result<(), Stop> {

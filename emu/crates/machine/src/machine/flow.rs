@@ -21,9 +21,9 @@ const RECORD_WORDS: usize = size_of::<Record>() / 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Kind(pub u32);
+pub struct RecordKind(pub u32);
 
-impl Kind {
+impl RecordKind {
     /// A return, an indirect branch or a step into another zone. `value` is the first argument or the result.
     pub const JUMP: Self = Self(0);
     /// `from` is the return address, and `value` the first argument.
@@ -43,7 +43,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Record {
-    /// A [`Kind`].
+    /// A [`RecordKind`].
     pub kind: u32,
     /// The address after the last instruction that ran.
     pub from: u32,
@@ -59,7 +59,7 @@ pub struct Batch<'a> {
     words: &'a [u32],
     /// The low bits of the instruction count at its start and its end.
     pub counts: (u32, u32),
-    /// The lowest stack pointer since the last [`Kind::LEAVE`], [`Kind::END`] or batch.
+    /// The lowest stack pointer since the last [`RecordKind::LEAVE`], [`RecordKind::END`] or batch.
     pub lowest_sp: u32,
     /// Above 1 for the turn of an idle loop, which stands for this many.
     pub repeats: u64,

@@ -23,7 +23,7 @@ pub use state::MachineState;
 pub use stop::{ExitRoute, Stop};
 
 pub use self::core::Core;
-pub(crate) use self::core::{Processor, Slice};
+pub(crate) use self::core::{Processor, TimeSlice};
 use crate::Clock;
 use crate::bus::{Bus, Event};
 use crate::cpu::CoreConfig;

@@ -1,7 +1,7 @@
 //! The run loop of both cores: slices of instructions, with timers, exceptions, limits and observers in between.
 
 use super::core::with_processor;
-use super::{Core, Goal, Limits, Machine, Observers, Processor, Slice, Stop};
+use super::{Core, Goal, Limits, Machine, Observers, Processor, Stop, TimeSlice};
 use crate::Clock;
 use crate::bus::Event;
 use crate::clock::END_OF_TIME;
@@ -65,7 +65,7 @@ impl Machine {
             let clock = *self.clock();
             // Whatever is due, a slice has an instruction.
             let count_at = |cycle| clock.instructions_at(cycle).max(clock.instructions + 1);
-            let slice = Slice {
+            let slice = TimeSlice {
                 event: self.next_event().map_or(u64::MAX, count_at),
                 limit: bounds.instructions.min(count_at(bounds.cycles)),
                 tick: count_at(self.next_tick),

@@ -177,8 +177,8 @@ impl Call<'_> {
     }
 
     /// Puts `text` and a zero in the buffer that the first field points at.
-    fn give_text(&mut self, text: &str, room: u32) -> Result<(), Failure> {
-        if text.len() >= room as usize {
+    fn give_text(&mut self, text: &str, capacity: u32) -> Result<(), Failure> {
+        if text.len() >= capacity as usize {
             return Err(Errno::INVALID.into());
         }
         self.store(self.field(0)?, &[text.as_bytes(), &[0]].concat())
@@ -188,14 +188,14 @@ impl Call<'_> {
         let Some(semihosting) = &mut self.bus.host.semihosting else { return Err(Errno::INVALID.into()) };
         semihosting.has_read_command_line = true;
         let line = semihosting.command_line.clone();
-        let room = self.field(1)?;
-        if line.len() >= room as usize {
+        let capacity = self.field(1)?;
+        if line.len() >= capacity as usize {
             let message =
-                format!("the command line takes {} bytes, but the firmware has room for {room}", line.len() + 1);
+                format!("the command line takes {} bytes, but the firmware has room for {capacity}", line.len() + 1);
             let finding = Finding::warning(Code::CommandLineTooLong, message);
             self.bus.signals.report(finding.help("shorten the arguments, for instance with relative paths"));
         }
-        self.give_text(&line, room)?;
+        self.give_text(&line, capacity)?;
         self.store_fields(self.argument.wrapping_add(self.field_bytes), &[line.len() as u32]).map(|()| 0)
     }
 

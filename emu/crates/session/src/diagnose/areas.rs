@@ -51,7 +51,7 @@ impl FirmwareInfo<'_> {
         self.loaded_word(self.platform.cpu.init_svtor)
     }
 
-    /// The room that was set aside for a stack which has grown down to `sp`, if the image says.
+    /// The area that was set aside for a stack which has grown down to `sp`, if the image says.
     pub fn stack_holding(&self, sp: u32) -> Option<Area> {
         let next = sp.checked_sub(1)?;
         if let Some((object, range)) = self.object_at(next) {
@@ -70,9 +70,9 @@ impl FirmwareInfo<'_> {
         // The markers describe one stack only: the one whose top is not below `sp`.
         let top = self.markers(STACK_TOPS).into_iter().map(|(_, top)| top).chain(self.initial_stack_pointer());
         let top = top.filter(|&top| top >= sp).min()?;
-        let room = self.platform.memory_at(top - 1)?.1 + 1;
+        let bytes_below = self.platform.memory_at(top - 1)?.1 + 1;
         let (name, limit) =
-            self.markers(STACK_LIMITS).into_iter().find(|&(_, limit)| limit < sp && top - limit <= room)?;
+            self.markers(STACK_LIMITS).into_iter().find(|&(_, limit)| limit < sp && top - limit <= bytes_below)?;
         Some(Area { name: format!("the stack above {name}"), range: limit.into()..top.into(), reserved: false })
     }
 

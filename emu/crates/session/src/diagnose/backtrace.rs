@@ -118,7 +118,7 @@ fn append(finding: &mut Finding, firmware: &FirmwareInfo, all: &[Calls]) {
     }
 }
 
-pub(super) trait Traced {
+pub(super) trait WithBacktrace {
     /// Adds the backtrace from the instruction that is to run next.
     fn traced(self, firmware: &FirmwareInfo, cpu: &Cpu, memory: &Memory) -> Self;
 
@@ -126,7 +126,7 @@ pub(super) trait Traced {
     fn traced_from(self, address: u32, firmware: &FirmwareInfo, cpu: &Cpu, memory: &Memory) -> Self;
 }
 
-impl Traced for Finding {
+impl WithBacktrace for Finding {
     fn traced(mut self, firmware: &FirmwareInfo, cpu: &Cpu, memory: &Memory) -> Self {
         append(&mut self, firmware, &unwind(firmware, cpu, memory));
         self

@@ -44,7 +44,7 @@ pub fn is_tbss(section: &Section) -> bool {
 }
 
 /// Whether the section has its run addresses to itself. CMSIS scripts leave the stack and the heap unallocated.
-pub fn takes_room(section: &Section) -> bool {
+pub fn occupies_memory(section: &Section) -> bool {
     let reserved = || section.address != 0 && mentions(&section.name, &["stack", "heap"]);
     section.size > 0 && !is_tbss(section) && (section.allocated || reserved())
 }
@@ -58,9 +58,9 @@ impl<'a> FirmwareInfo<'a> {
         self.debug.iter().map(|debug| debug.image)
     }
 
-    /// The sections that take room.
+    /// The sections that occupy memory.
     pub fn sections(&self) -> impl Iterator<Item = &'a Section> + Clone {
-        self.images().flat_map(|image| &image.sections).filter(|section| takes_room(section))
+        self.images().flat_map(|image| &image.sections).filter(|section| occupies_memory(section))
     }
 
     /// The symbol with this linker name.
@@ -98,7 +98,8 @@ impl<'a> FirmwareInfo<'a> {
     pub fn locate(&self, address: u32) -> Option<(&DebugInfo<'a>, &'a Section, u32)> {
         self.aliases(address).find_map(|address| {
             self.debug.iter().find_map(|debug| {
-                let holds = |section: &&Section| section.run_range().contains(&address.into()) && takes_room(section);
+                let holds =
+                    |section: &&Section| section.run_range().contains(&address.into()) && occupies_memory(section);
                 Some((debug, debug.image.sections.iter().find(holds)?, address))
             })
         })

@@ -7,7 +7,7 @@ use emu_models::outcome::fault_finding;
 use npu_model::{Fault, FaultKind, Job};
 
 use super::FirmwareInfo;
-use super::backtrace::Traced;
+use super::backtrace::WithBacktrace;
 
 /// The core has just started the job.
 pub fn explain_npu_fault(firmware: &FirmwareInfo, job: &Job, fault: &Fault, cpu: &Cpu, memory: &Memory) -> Finding {

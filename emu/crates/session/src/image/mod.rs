@@ -62,7 +62,7 @@ pub struct Section {
     pub load_address: Option<u32>,
     /// `sh_type`.
     pub kind: u32,
-    /// Whether it takes room in the target's memory, unlike debug information.
+    /// Whether it takes space in the target's memory, unlike debug information.
     pub allocated: bool,
     pub writable: bool,
     pub executable: bool,

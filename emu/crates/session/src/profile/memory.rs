@@ -1,7 +1,7 @@
 //! How much memory the firmware takes: its sections, its stacks and its heap.
 
 use super::figures::{HeapFigures, Sizes, StackFigures};
-use super::follow::stacks::Stack;
+use super::follow::stacks::StackExtent;
 use super::target::Target;
 use crate::diagnose::FirmwareInfo;
 
@@ -52,7 +52,7 @@ impl Break {
     }
 }
 
-pub fn stack_figures(stacks: &[Stack], firmware: &FirmwareInfo) -> Vec<StackFigures> {
+pub fn stack_figures(stacks: &[StackExtent], firmware: &FirmwareInfo) -> Vec<StackFigures> {
     let areas: Vec<_> = stacks.iter().map(|stack| firmware.stack_holding(stack.top)).collect();
     let figures = stacks.iter().zip(&areas).map(|(stack, area)| {
         // Task stacks often lie in one array or in a heap, whose size is not theirs.

@@ -33,7 +33,8 @@ fn stretches<'a>(
 }
 
 pub fn add_lines(figures: &mut FunctionFigures, function: &Function, executed: &[Executed], firmware: &FirmwareInfo) {
-    let (mut lines, mut inlined) = (BTreeMap::<_, u64>::new(), BTreeMap::<Vec<String>, u64>::new());
+    let mut lines = BTreeMap::<_, u64>::new();
+    let mut inlined = BTreeMap::<Vec<String>, u64>::new();
     for (SourceLine { file, line }, ran) in stretches(function, executed, firmware) {
         let Some(first) = ran.first() else { continue };
         let instructions: u64 = ran.iter().map(|each| each.times).sum();

@@ -27,7 +27,7 @@ pub struct Loader<'a> {
 
 /// How far the firmware has got when data is loaded.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
+pub enum LoadStage {
     AtReset,
     InStartUp,
     PastStartUp,
@@ -62,19 +62,19 @@ impl Loader<'_> {
     }
 
     /// Returns where each file went.
-    pub fn put_data(&mut self, progress: Progress) -> Result<Vec<Range<u64>>, Error> {
+    pub fn put_data(&mut self, progress: LoadStage) -> Result<Vec<Range<u64>>, Error> {
         self.setup.data.iter().map(|data| self.put_file(data, progress)).collect()
     }
 
-    fn put_file(&mut self, data: &DataFile, progress: Progress) -> Result<Range<u64>, Error> {
+    fn put_file(&mut self, data: &DataFile, progress: LoadStage) -> Result<Range<u64>, Error> {
         let place = Place::find(&data.place, &self.setup.images)?;
         let file = data.path.display();
         let length = data.bytes.len() as u64;
-        if let Some(room) = place.size.filter(|&room| length > room.into()) {
-            let problem = format!("{file} has {length} bytes, but `{}` has room for {room}", data.place);
+        if let Some(size) = place.size.filter(|&size| length > size.into()) {
+            let problem = format!("{file} has {length} bytes, but `{}` has room for {size}", data.place);
             return Err(Error::usage(problem, "check the file, or give an address to write past the end"));
         }
-        if progress != Progress::PastStartUp
+        if progress != LoadStage::PastStartUp
             && let Some(section) = place.section
             && section.name.ends_with("bss")
         {
@@ -85,7 +85,7 @@ impl Loader<'_> {
         let address = place.load_address();
         self.put(address, &data.bytes, || file.to_string(), "choose another address")?;
         // Start-up code may have made its copy already.
-        if progress != Progress::AtReset && place.address != address {
+        if progress != LoadStage::AtReset && place.address != address {
             self.put(place.address, &data.bytes, || file.to_string(), "choose another address")?;
         }
         Ok(address.into()..u64::from(address) + length)

@@ -22,7 +22,7 @@ use emu_base::{Cutoff, Error};
 use emu_machine::Clock;
 use emu_machine::devices::ethos_u::EthosU;
 use emu_machine::machine::{Limits, Machine, Observer, Observers, Stop};
-use load::{Loader, Progress};
+use load::{LoadStage, Loader};
 use npu_model::Recording;
 pub use place::Place;
 pub use registers::Register;
@@ -92,7 +92,7 @@ impl Session {
         machine.bus.signals.findings.extend(setup.platform.warnings.iter().cloned());
         let mut loader = Loader { setup, bus: &mut machine.bus, may_overhang: config.may_overhang };
         loader.put_images()?;
-        let data = loader.put_data(Progress::AtReset)?;
+        let data = loader.put_data(LoadStage::AtReset)?;
         machine.bus.signals.findings.extend(setup.npu_mismatches());
         machine.reset();
 
@@ -107,7 +107,7 @@ impl Session {
 
     /// Loads the configuration's data on top of a snapshot.
     fn add_data(&mut self, config: &Config) -> Result<(), Error> {
-        let progress = if self.checks.is_in_start_up() { Progress::InStartUp } else { Progress::PastStartUp };
+        let progress = if self.checks.is_in_start_up() { LoadStage::InStartUp } else { LoadStage::PastStartUp };
         let mut loader = Loader { setup: &self.setup, bus: &mut self.machine.bus, may_overhang: config.may_overhang };
         for range in loader.put_data(progress)? {
             self.note_write(range);

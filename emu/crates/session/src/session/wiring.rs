@@ -5,7 +5,7 @@ use std::path::Path;
 
 use emu_base::{Error, ErrorKind, files};
 use emu_machine::devices::UartWiring;
-use emu_machine::host::{self, Console, Host, Input, Port, Sandbox, Semihosting, Socket};
+use emu_machine::host::{self, Console, Host, Input, Sandbox, Semihosting, SerialPort, Socket};
 use emu_machine::machine::Fittings;
 use emu_machine::platform::Platform;
 
@@ -88,8 +88,8 @@ fn uarts(config: &Config, platform: &Platform) -> Result<BTreeMap<String, UartWi
     Ok(wirings)
 }
 
-fn port(uart: &UartConfig, is_first: bool) -> Result<Port, Error> {
-    let mut port = Port::default();
+fn port(uart: &UartConfig, is_first: bool) -> Result<SerialPort, Error> {
+    let mut port = SerialPort::default();
     port.writes_console = uart.writes_console;
     if let Some(path) = &uart.log {
         port.log_to(path)?;

@@ -19,14 +19,14 @@ use crate::image::{Image, Symbol, SymbolKind};
 use crate::{Session, Verdict};
 
 /// The registers that the trace follows.
-struct Traced {
+struct TracedRegisters {
     r: [u32; 16],
     apsr: u32,
     it: ItState,
     fp: FpRegisters,
 }
 
-impl Traced {
+impl TracedRegisters {
     fn of(cpu: &Cpu) -> Self {
         Self { r: cpu.r, apsr: cpu.flags.apsr(), it: cpu.it, fp: cpu.fp.clone() }
     }
@@ -55,7 +55,7 @@ pub struct Trace {
     only: BTreeSet<Location>,
     /// The function of the last instruction, if that was shown.
     heading: Option<Option<Location>>,
-    before: Traced,
+    before: TracedRegisters,
     /// "Then" or "else", for the addresses that VPT blocks have covered.
     vpt_suffixes: FxHashMap<u32, &'static str>,
 }
@@ -85,7 +85,7 @@ impl Trace {
             functions: functions.collect(),
             only,
             heading: None,
-            before: Traced::of(cpu),
+            before: TracedRegisters::of(cpu),
             vpt_suffixes: FxHashMap::default(),
         })
     }
@@ -152,7 +152,7 @@ impl Observer for Trace {
             let addresses = (1..).map(|place| step.address.wrapping_add(4 * place));
             self.vpt_suffixes.extend(addresses.zip(op.opens_vpt_block().into_iter().flat_map(block_suffixes)));
         }
-        self.before = Traced::of(cpu);
+        self.before = TracedRegisters::of(cpu);
     }
 
     fn event(&mut self, event: &Event, core: &Core, bus: &mut Bus) {
@@ -167,12 +167,12 @@ impl Observer for Trace {
         if self.only.is_empty() || self.heading.is_some() {
             self.print(&format!("{:<69}{}", format!("-- {what}"), changes(&self.before, cpu, false)), bus);
         }
-        self.before = Traced::of(cpu);
+        self.before = TracedRegisters::of(cpu);
     }
 }
 
 /// The new value of each register that differs.
-fn changes(before: &Traced, cpu: &Cpu, as_vectors: bool) -> String {
+fn changes(before: &TracedRegisters, cpu: &Cpu, as_vectors: bool) -> String {
     let mut changed = Vec::new();
     for index in (0..15).filter(|&index| before.r[index] != cpu.r[index]) {
         changed.push(format!("{}={:08x}", Reg::new(index as u32), cpu.r[index]));

@@ -13,7 +13,7 @@ use crate::aarch64::matrix::{MatrixOp, Vector};
 
 /// An instruction, and what it and those before it in its batch need. A set of registers has a bit for each.
 #[derive(Clone, Copy)]
-struct Member {
+struct BatchMember {
     op: MatrixOp,
     /// The index of the batch's first instruction.
     first: u16,
@@ -26,7 +26,7 @@ struct Member {
 
 /// Those of one page, by the index of the word; empty if it has none.
 #[derive(Default)]
-pub struct Batches(Vec<Option<Member>>);
+pub struct Batches(Vec<Option<BatchMember>>);
 
 /// The vector registers that we hold in Unicorn's place.
 #[derive(Default)]
@@ -72,13 +72,13 @@ impl Batches {
             let end = (start..WORDS).find(|&at| ops[at].is_some() || is_branch_or_system(words[at])).unwrap_or(WORDS);
             (words[start..end].iter().fold(0, |used, &word| used | vectors_used(word)), end)
         };
-        let mut previous: Option<Member> = None;
+        let mut previous: Option<BatchMember> = None;
         let members = ops.iter().zip(0..).map(|(op, index)| {
             let (first, reads, writes) = previous.map_or((index, 0, 0), |last| (last.first, last.reads, last.writes));
             previous = op.map(|op| {
                 let (used, end) = scan(usize::from(index) + 1);
                 let target = words.get(end).and_then(|&word| end.checked_sub(backward_distance(word)?));
-                Member {
+                BatchMember {
                     op,
                     first,
                     reads: reads | op.reads(),

@@ -1,7 +1,7 @@
 //! Unicorn as the part of the core that runs unprivileged instructions.
 //!
 //! It holds the general and vector registers, and believes that it is always at EL1 with no MMU. It stops at every
-//! system instruction, and at every page that it has not been lent. A hook at the start of each block counts.
+//! system instruction, and at every page that is not mapped. A hook at the start of each block counts.
 
 mod batches;
 mod pages;
@@ -90,7 +90,7 @@ impl UnicornCore {
         // With a list of exits, and that empty, no code is translated again at each start.
         core.ctl_exits_enable()?;
         raw::map_ram(&mut core, memory)?;
-        pages::map_code_room(&mut core)?;
+        pages::map_code_area(&mut core)?;
         core.add_block_hook(1, 0, start_block)?;
         core.add_tlb_hook(1, 0, find_page)?;
         core.add_insn_sys_hook_arm64(Arm64Insn::UC_ARM64_INS_MRS, 1, 0, end_batch)?;
@@ -169,7 +169,7 @@ impl UnicornCore {
     /// While it is off, every floating-point and vector instruction is an [`Exit::Instruction`].
     pub fn enable_fp(&mut self, enabled: bool) -> Result<(), uc_error> {
         let was_enabled = std::mem::replace(&mut self.core.get_data_mut().pages.fp_enabled, enabled);
-        if was_enabled == enabled { Ok(()) } else { self.take_back_pages() }
+        if was_enabled == enabled { Ok(()) } else { self.unmap_pages() }
     }
 
     /// Makes Unicorn stop before a block if the stack pointer is below `floor`.

@@ -1,6 +1,6 @@
 //! What Unicorn sees of memory.
 //!
-//! For data it is lent the guest's own RAM, a page at a time. For code it has private copies, in which the
+//! For data the guest's own RAM is mapped, a page at a time. For code it has private copies, in which the
 //! instructions that are ours are replaced. As with a real instruction cache, a copy follows its page only when the
 //! guest synchronises, so stores are never watched.
 
@@ -17,8 +17,8 @@ use crate::bus::Memory;
 
 pub const PAGE: u64 = 4096;
 pub const WORDS: usize = PAGE as usize / 4;
-/// The copies of code lie above the guest's physical addresses. When the room is full it is used anew.
-const CODE_ROOM: u64 = 1 << 32;
+/// The copies of code lie above the guest's physical addresses. When that area is full it is used anew.
+const CODE_AREA: u64 = 1 << 32;
 const MAX_CODE_PAGES: usize = 1 << 14;
 const MAX_DATA_PAGES: usize = 1 << 20;
 /// UDF.
@@ -26,11 +26,11 @@ const TRAP: u32 = 0;
 /// `MRS XZR, CurrentEL`, which calls a hook without ending Unicorn's block.
 const MATRIX_CALL: u32 = 0xD538_425F;
 
-struct Code {
-    /// Where the copy is.
-    room: u64,
+struct CodePage {
+    /// Where the copy is, in Unicorn's physical address space.
+    copy_address: u64,
     physical: u32,
-    is_lent: bool,
+    is_mapped: bool,
     /// The page as it was last read.
     source: [u32; WORDS],
     batches: Rc<Batches>,
@@ -41,7 +41,7 @@ struct Code {
 #[derive(Default)]
 pub struct Pages {
     /// By virtual address, as is `data`.
-    code: FxHashMap<u64, Box<Code>>,
+    code: FxHashMap<u64, Box<CodePage>>,
     data: FxHashMap<u64, TlbEntry>,
     /// The physical pages that the guest may have written.
     written: FxHashSet<u32>,
@@ -53,8 +53,8 @@ pub struct Pages {
     cut: Option<u64>,
 }
 
-pub fn map_code_room<D>(core: &mut Unicorn<D>) -> Result<(), uc_error> {
-    core.mem_map(CODE_ROOM, MAX_CODE_PAGES as u64 * PAGE, Prot::ALL)
+pub fn map_code_area<D>(core: &mut Unicorn<D>) -> Result<(), uc_error> {
+    core.mem_map(CODE_AREA, MAX_CODE_PAGES as u64 * PAGE, Prot::ALL)
 }
 
 #[inline(always)]
@@ -65,8 +65,8 @@ pub fn split(address: u64) -> (u64, usize) {
 impl Pages {
     pub fn entry(&self, page: u64, access: AccessType) -> Option<TlbEntry> {
         if access == AccessType::Fetch {
-            let code = self.code.get(&page).filter(|code| code.is_lent)?;
-            return Some(TlbEntry { paddr: code.room, perms: Prot::EXEC });
+            let code = self.code.get(&page).filter(|code| code.is_mapped)?;
+            return Some(TlbEntry { paddr: code.copy_address, perms: Prot::EXEC });
         }
         self.data.get(&page).copied().filter(|entry| access == AccessType::Read || entry.perms != Prot::READ)
     }
@@ -79,7 +79,7 @@ impl Pages {
         self.recent_batches.as_ref().map(|(_, batches)| &**batches)
     }
 
-    fn patched(&self, page: u64, code: &Code) -> [u32; WORDS] {
+    fn patched(&self, page: u64, code: &CodePage) -> [u32; WORDS] {
         let mut words = code.source;
         // An empty loop, as a compiler leaves it without optimisation.
         for index in (1..WORDS).filter(|&index| code.source[index - 1..=index] == [NOP, BRANCH_TO_PREVIOUS]) {
@@ -108,9 +108,15 @@ impl UnicornCore {
     }
 
     /// Lets Unicorn use the RAM at `physical` as the virtual `page`.
-    pub fn lend(&mut self, page: u64, physical: u32, access: AccessType, memory: &mut Memory) -> Result<(), uc_error> {
+    pub fn map_page(
+        &mut self,
+        page: u64,
+        physical: u32,
+        access: AccessType,
+        memory: &mut Memory,
+    ) -> Result<(), uc_error> {
         if self.pages().data.len() >= MAX_DATA_PAGES || self.pages().code.len() >= MAX_CODE_PAGES {
-            self.take_back_pages()?;
+            self.unmap_pages()?;
             self.pages().code.clear();
         }
         let bytes = memory.slice(physical, PAGE as usize).ok_or(uc_error::NOMEM)?;
@@ -124,12 +130,19 @@ impl UnicornCore {
             return Ok(());
         }
         pages.recent_batches = None;
-        let room = CODE_ROOM + pages.code.len() as u64 * PAGE;
+        let copy_address = CODE_AREA + pages.code.len() as u64 * PAGE;
         let code = pages.code.entry(page).or_insert_with(|| {
-            Box::new(Code { room, physical, is_lent: true, source: [0; WORDS], batches: Rc::default(), copy: None })
+            Box::new(CodePage {
+                copy_address,
+                physical,
+                is_mapped: true,
+                source: [0; WORDS],
+                batches: Rc::default(),
+                copy: None,
+            })
         });
         code.physical = physical;
-        code.is_lent = true;
+        code.is_mapped = true;
         if bytemuck::bytes_of(&code.source) != bytes {
             bytemuck::bytes_of_mut(&mut code.source).copy_from_slice(bytes);
             code.batches = Batches::of(&code.source).into();
@@ -137,25 +150,25 @@ impl UnicornCore {
         self.update_copy(page)
     }
 
-    /// Unicorn can drop its translations only of a page that it may fetch, so any other is updated when it is lent.
+    /// Unicorn can drop its translations only of a page that it may fetch, so any other is updated when it is mapped.
     fn update_copy(&mut self, page: u64) -> Result<(), uc_error> {
         let pages = self.pages();
-        let Some(code) = pages.code.get(&page).filter(|code| code.is_lent) else { return Ok(()) };
-        let room = code.room;
+        let Some(code) = pages.code.get(&page).filter(|code| code.is_mapped) else { return Ok(()) };
+        let copy_address = code.copy_address;
         let new = pages.patched(page, code);
         let old = pages.code.get_mut(&page).and_then(|code| code.copy.replace(new));
         let mut changed = (0..WORDS).filter(|&index| old.as_ref().is_none_or(|old| old[index] != new[index]));
         let Some(first) = changed.next() else { return Ok(()) };
         let last = changed.next_back().unwrap_or(first);
-        self.core.mem_write(room + 4 * first as u64, bytemuck::cast_slice(&new[first..=last]))?;
+        self.core.mem_write(copy_address + 4 * first as u64, bytemuck::cast_slice(&new[first..=last]))?;
         self.core.ctl_remove_cache(page + 4 * first as u64, page + 4 * last as u64 + 3)
     }
 
     /// To be called when the translation of addresses, or the right to use them, may have changed.
-    pub fn take_back_pages(&mut self) -> Result<(), uc_error> {
+    pub fn unmap_pages(&mut self) -> Result<(), uc_error> {
         self.pages().data.clear();
         for code in self.pages().code.values_mut() {
-            code.is_lent = false;
+            code.is_mapped = false;
         }
         self.core.ctl_flush_tlb()
     }
@@ -164,19 +177,19 @@ impl UnicornCore {
         for code in self.pages().code.values_mut() {
             code.copy = None;
         }
-        self.take_back_pages()
+        self.unmap_pages()
     }
 
     /// Makes the guest's stores to code take effect, and with `by_host` anyone's. Says whether there were any.
     pub fn synchronise_code(&mut self, memory: &Memory, by_host: bool) -> Result<bool, uc_error> {
         let pages = self.pages();
         let changed = pages.code.values().any(|code| {
-            code.is_lent
+            code.is_mapped
                 && (by_host || pages.written.contains(&code.physical))
                 && memory.touched_slice(code.physical, PAGE as usize) != Some(bytemuck::bytes_of(&code.source))
         });
         if changed {
-            self.take_back_pages()?;
+            self.unmap_pages()?;
         }
         Ok(changed)
     }

@@ -13,7 +13,7 @@ use crate::bus::Memory;
 // batches, has all its owners in here too, so they move to another thread together.
 unsafe impl Send for UnicornCore {}
 
-/// Gives Unicorn all RAM at its own physical addresses. It reaches only the pages that it is then lent.
+/// Gives Unicorn all RAM at its own physical addresses. It reaches only the pages that are then mapped.
 pub fn map_ram<D>(core: &mut Unicorn<D>, memory: &mut Memory) -> Result<(), uc_error> {
     for (span, ram) in memory.mappings().to_vec() {
         let size = memory.spec(ram).size.into();

@@ -14,7 +14,7 @@ pub trait FpControl: Copy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+enum Mnemonic {
     Smmla,
     Ummla,
     Usmmla,
@@ -28,25 +28,25 @@ enum Kind {
 }
 
 /// The mask and value of each encoding, and whether its last operand is one element.
-const ENCODINGS: &[(u32, u32, Kind, bool)] = &[
-    (0xFFE0_FC00, 0x4E80_A400, Kind::Smmla, false),
-    (0xFFE0_FC00, 0x6E80_A400, Kind::Ummla, false),
-    (0xFFE0_FC00, 0x4E80_AC00, Kind::Usmmla, false),
-    (0xBFE0_FC00, 0x0E80_9C00, Kind::Usdot, false),
-    (0xBFC0_F400, 0x0F80_F000, Kind::Usdot, true),
-    (0xBFC0_F400, 0x0F00_F000, Kind::Sudot, true),
-    (0xBFE0_FC00, 0x2E40_FC00, Kind::Bfdot, false),
-    (0xBFC0_F400, 0x0F40_F000, Kind::Bfdot, true),
-    (0xFFE0_FC00, 0x6E40_EC00, Kind::Bfmmla, false),
-    (0xBFE0_FC00, 0x2EC0_FC00, Kind::Bfmlal, false),
-    (0xBFC0_F400, 0x0FC0_F000, Kind::Bfmlal, true),
-    (0xFFFF_FC00, 0x1E63_4000, Kind::Bfcvt, false),
-    (0xBFFF_FC00, 0x0EA1_6800, Kind::Bfcvtn, false),
+const ENCODINGS: &[(u32, u32, Mnemonic, bool)] = &[
+    (0xFFE0_FC00, 0x4E80_A400, Mnemonic::Smmla, false),
+    (0xFFE0_FC00, 0x6E80_A400, Mnemonic::Ummla, false),
+    (0xFFE0_FC00, 0x4E80_AC00, Mnemonic::Usmmla, false),
+    (0xBFE0_FC00, 0x0E80_9C00, Mnemonic::Usdot, false),
+    (0xBFC0_F400, 0x0F80_F000, Mnemonic::Usdot, true),
+    (0xBFC0_F400, 0x0F00_F000, Mnemonic::Sudot, true),
+    (0xBFE0_FC00, 0x2E40_FC00, Mnemonic::Bfdot, false),
+    (0xBFC0_F400, 0x0F40_F000, Mnemonic::Bfdot, true),
+    (0xFFE0_FC00, 0x6E40_EC00, Mnemonic::Bfmmla, false),
+    (0xBFE0_FC00, 0x2EC0_FC00, Mnemonic::Bfmlal, false),
+    (0xBFC0_F400, 0x0FC0_F000, Mnemonic::Bfmlal, true),
+    (0xFFFF_FC00, 0x1E63_4000, Mnemonic::Bfcvt, false),
+    (0xBFFF_FC00, 0x0EA1_6800, Mnemonic::Bfcvtn, false),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixOp {
-    kind: Kind,
+    kind: Mnemonic,
     d: u8,
     n: u8,
     m: u8,
@@ -62,7 +62,7 @@ impl MatrixOp {
         let index = field(11, 1) << 1 | field(21, 1);
         let (m, element) = match (by_element, kind) {
             (false, _) => (field(16, 5), None),
-            (true, Kind::Bfmlal) => (field(16, 4), Some(index << 1 | field(20, 1))),
+            (true, Mnemonic::Bfmlal) => (field(16, 4), Some(index << 1 | field(20, 1))),
             (true, _) => (field(16, 5), Some(index)),
         };
         Some(Self { kind, d: field(0, 5), n: field(5, 5), m, element, q: field(30, 1) == 1 })
@@ -81,7 +81,7 @@ impl MatrixOp {
     pub fn execute(&self, file: &mut [Vector; 32], control: impl FpControl) {
         let (d, n, m) = (self.d as usize % 32, self.n as usize % 32, self.m as usize % 32);
         // The inner loop of every int8 and int4 kernel.
-        if matches!(self.kind, Kind::Smmla) {
+        if matches!(self.kind, Mnemonic::Smmla) {
             file[d] = int8::multiply::<true, true>(file[d], file[n], file[m]);
         } else {
             file[d] = self.result([&file[d], &file[n], &file[m]], control);
@@ -91,16 +91,16 @@ impl MatrixOp {
     #[inline(never)]
     fn result(&self, [&d, &n, &m]: [&Vector; 3], control: impl FpControl) -> Vector {
         match self.kind {
-            Kind::Smmla => int8::multiply::<true, true>(d, n, m),
-            Kind::Ummla => int8::multiply::<false, false>(d, n, m),
-            Kind::Usmmla => int8::multiply::<false, true>(d, n, m),
-            Kind::Usdot => self.sized(int8::dot(d, n, self.spread::<4>(m))),
-            Kind::Sudot => self.sized(int8::dot(d, self.spread::<4>(m), n)),
-            Kind::Bfdot => self.sized(bfloat::dot(d, n, self.spread::<4>(m))),
-            Kind::Bfmmla => bfloat::multiply(d, n, m),
-            Kind::Bfmlal => with_fpcr(control, |env| bfloat::widening_add(env, d, n, self.spread::<2>(m), self.q)),
-            Kind::Bfcvt => with_fpcr(control, |env| u128::from(bfloat::narrow(env, words(n)[0])).to_le_bytes()),
-            Kind::Bfcvtn => with_fpcr(control, |env| {
+            Mnemonic::Smmla => int8::multiply::<true, true>(d, n, m),
+            Mnemonic::Ummla => int8::multiply::<false, false>(d, n, m),
+            Mnemonic::Usmmla => int8::multiply::<false, true>(d, n, m),
+            Mnemonic::Usdot => self.sized(int8::dot(d, n, self.spread::<4>(m))),
+            Mnemonic::Sudot => self.sized(int8::dot(d, self.spread::<4>(m), n)),
+            Mnemonic::Bfdot => self.sized(bfloat::dot(d, n, self.spread::<4>(m))),
+            Mnemonic::Bfmmla => bfloat::multiply(d, n, m),
+            Mnemonic::Bfmlal => with_fpcr(control, |env| bfloat::widening_add(env, d, n, self.spread::<2>(m), self.q)),
+            Mnemonic::Bfcvt => with_fpcr(control, |env| u128::from(bfloat::narrow(env, words(n)[0])).to_le_bytes()),
+            Mnemonic::Bfcvtn => with_fpcr(control, |env| {
                 let narrow = words(n).map(|word| bfloat::narrow(env, word).to_le_bytes());
                 let (mut result, start) = if self.q { (d, 8) } else { ([0; 16], 0) };
                 result[start..start + 8].copy_from_slice(narrow.as_flattened());

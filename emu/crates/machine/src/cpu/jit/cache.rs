@@ -19,14 +19,14 @@ pub struct ExitCount {
     pub since: u64,
 }
 
-pub struct Region {
+pub struct CachedRegion {
     pub key: EntryKey,
     pub compiled: Compiled,
     pub exit_counts: Vec<ExitCount>,
 }
 
 pub struct Cache {
-    pub regions: Vec<Region>,
+    pub regions: Vec<CachedRegion>,
     by_key: FxHashMap<EntryKey, usize>,
     /// Never moved, because compiled code holds its address.
     links: Box<[Link]>,
@@ -64,13 +64,13 @@ impl Cache {
         (link.key == key).then_some(link.code)
     }
 
-    pub fn get(&self, key: EntryKey) -> Option<&Region> {
+    pub fn get(&self, key: EntryKey) -> Option<&CachedRegion> {
         self.by_key.get(&key).map(|index| &self.regions[*index])
     }
 
     /// Puts the region at `key` in the link table, if there is one and the core may still fetch all of it.
     pub fn link(&mut self, key: EntryKey, blocks: &Blocks, cpu: &Cpu, memory: &Memory) -> bool {
-        let Some(Region { compiled, .. }) = self.get(key) else { return false };
+        let Some(CachedRegion { compiled, .. }) = self.get(key) else { return false };
         if !compiled.blocks.iter().all(|id| blocks[*id].is_fetchable(cpu, memory)) {
             self.retire(key);
             return false;
@@ -112,7 +112,11 @@ impl Cache {
         }
         self.sites += compiled.sites;
         self.by_key.insert(key, self.regions.len());
-        self.regions.push(Region { key, exit_counts: vec![ExitCount::default(); compiled.exits.len()], compiled });
+        self.regions.push(CachedRegion {
+            key,
+            exit_counts: vec![ExitCount::default(); compiled.exits.len()],
+            compiled,
+        });
         true
     }
 

@@ -11,7 +11,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use super::lower::{lower, region_signature};
-use super::native::Code;
+use super::native::HostCode;
 use super::plan::Plan;
 use super::region::Compiled;
 
@@ -52,7 +52,7 @@ fn has_vector_unit(isa: &dyn TargetIsa) -> bool {
     }
 }
 
-fn emit(isa: &dyn TargetIsa, function: Function) -> Result<Code, CompileError> {
+fn emit(isa: &dyn TargetIsa, function: Function) -> Result<HostCode, CompileError> {
     let mut context = Context::for_function(function);
     let code = context
         .compile(isa, &mut ControlPlane::default())
@@ -60,7 +60,7 @@ fn emit(isa: &dyn TargetIsa, function: Function) -> Result<Code, CompileError> {
     if !code.buffer.relocs().is_empty() {
         return Err(CompileError::Cranelift("the code needs a library call".into()));
     }
-    Ok(Code::new(code.code_buffer())?)
+    Ok(HostCode::new(code.code_buffer())?)
 }
 
 pub fn compile(isa: &dyn TargetIsa, plan: &Plan) -> Result<Compiled, CompileError> {
@@ -79,7 +79,7 @@ pub fn compile(isa: &dyn TargetIsa, plan: &Plan) -> Result<Compiled, CompileErro
 }
 
 /// A C function that calls the region given as its last argument with the others.
-pub fn compile_trampoline(isa: &dyn TargetIsa) -> Result<Code, CompileError> {
+pub fn compile_trampoline(isa: &dyn TargetIsa) -> Result<HostCode, CompileError> {
     let mut function = Function::new();
     function.signature = Signature { call_conv: isa.default_call_conv(), ..region_signature() };
     function.signature.params.push(AbiParam::new(types::I64));

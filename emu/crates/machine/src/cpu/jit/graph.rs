@@ -14,18 +14,18 @@ const MAX_INLINED_CALLS: usize = 3;
 
 /// A block, as it is reached in one mode and inside one chain of inlined calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub struct NodeKey {
     pub address: u32,
     pub it: ItState,
     pub mode: Mode,
-    pub calls: Calls,
+    pub calls: InlinedCalls,
 }
 
 /// Where the inlined calls are expected to return, innermost first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Calls([Option<u32>; MAX_INLINED_CALLS]);
+pub struct InlinedCalls([Option<u32>; MAX_INLINED_CALLS]);
 
-impl Calls {
+impl InlinedCalls {
     /// Recursion, or too deep a chain, forgets the callers: their returns then go through the link table.
     pub fn entering(mut self, return_address: u32) -> Self {
         if self.0[MAX_INLINED_CALLS - 1].is_some() || self.0.contains(&Some(return_address)) {
@@ -45,8 +45,8 @@ impl Calls {
 
 /// What lowering a node by itself shows.
 #[derive(Clone, Default)]
-pub struct Summary {
-    pub successors: Vec<Place>,
+pub struct NodeSummary {
+    pub successors: Vec<NodeKey>,
     /// Read before being written.
     pub reads: SlotSet,
     pub writes: SlotSet,
@@ -56,8 +56,8 @@ pub struct Summary {
 }
 
 pub struct Node {
-    pub place: Place,
-    pub summary: Summary,
+    pub place: NodeKey,
+    pub summary: NodeSummary,
     pub length: usize,
     pub predecessors: Vec<usize>,
     /// Present if the node heads a loop: the registers that every way in leaves loaded.
@@ -70,17 +70,17 @@ pub struct Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    index: FxHashMap<Place, usize>,
+    index: FxHashMap<NodeKey, usize>,
 }
 
 impl Graph {
-    pub fn index_of(&self, place: &Place) -> Option<usize> {
+    pub fn index_of(&self, place: &NodeKey) -> Option<usize> {
         self.index.get(place).copied()
     }
 
-    pub fn discover(plan: &Plan, mut summarise: impl FnMut(Place) -> Summary) -> Self {
-        let entry = Place { address: plan.entry, it: ItState(0), mode: plan.mode, calls: Calls::default() };
-        let block = |place: &Place| plan.blocks.get(&(place.address, place.it));
+    pub fn discover(plan: &Plan, mut summarise: impl FnMut(NodeKey) -> NodeSummary) -> Self {
+        let entry = NodeKey { address: plan.entry, it: ItState(0), mode: plan.mode, calls: InlinedCalls::default() };
+        let block = |place: &NodeKey| plan.blocks.get(&(place.address, place.it));
         let mut found = FxHashMap::default();
         let mut candidates = vec![entry];
         let mut size = 0;
@@ -118,7 +118,7 @@ impl Graph {
         graph
     }
 
-    fn add_in_postorder(&mut self, place: Place, unvisited: &mut FxHashMap<Place, Node>) {
+    fn add_in_postorder(&mut self, place: NodeKey, unvisited: &mut FxHashMap<NodeKey, Node>) {
         if let Some(node) = unvisited.remove(&place) {
             for next in &node.summary.successors {
                 self.add_in_postorder(*next, unvisited);
@@ -169,7 +169,7 @@ impl Graph {
             if has_inner_loop || calls_routine {
                 continue;
             }
-            let union = |of: fn(&Summary) -> SlotSet| {
+            let union = |of: fn(&NodeSummary) -> SlotSet| {
                 body.iter().fold(SlotSet::default(), |all, node| all.union(of(&node.summary)))
             };
             let first = &body[0].summary;

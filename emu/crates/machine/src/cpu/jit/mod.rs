@@ -17,9 +17,9 @@ use std::sync::Arc;
 use cache::{Cache, ExitCount};
 use compiler::{Background, CompileError};
 use cranelift_codegen::isa::TargetIsa;
-use native::{Code, Frame};
+use native::{DispatchState, HostCode};
 use plan::{Addresses, Plan};
-use region::{Cause, Compiled, EntryKey, Exit, Hint, Mode};
+use region::{Compiled, EntryKey, ExitReason, Hint, Mode, RegionExit};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::{BlockId, Blocks};
@@ -58,7 +58,7 @@ impl Policy {
 /// What is made only when the first region gets hot, so that short runs pay nothing.
 struct Tools {
     isa: Arc<dyn TargetIsa>,
-    trampoline: Code,
+    trampoline: HostCode,
     background: Option<Background>,
     /// Identifies the memory that all regions are compiled for.
     memory: Identity,
@@ -88,7 +88,7 @@ pub struct Jit {
     threshold: u32,
     tools: Option<Tools>,
     cache: Cache,
-    frame: Box<Frame>,
+    frame: Box<DispatchState>,
     hints: FxHashMap<u32, Hint>,
     /// Entries that could not be compiled.
     refused: FxHashSet<EntryKey>,
@@ -204,8 +204,8 @@ impl Jit {
     fn take_exit(&mut self, number: u64, cpu: &mut Cpu, bus: &mut Bus) -> Result<bool, Trap> {
         let region = (number >> 32) as usize;
         let index = number as u32 as usize;
-        let Exit { cause, pc, it, uncounted } = self.cache.regions[region].compiled.exits[index];
-        if cause == Cause::Routine {
+        let RegionExit { cause, pc, it, uncounted } = self.cache.regions[region].compiled.exits[index];
+        if cause == ExitReason::Routine {
             self.cache.follow_protection(cpu.system.protection_epoch);
             return self.frame.trap.take().map_or(Ok(true), Err);
         }
@@ -214,14 +214,14 @@ impl Jit {
         cpu.clock.instructions = self.frame.deadline.wrapping_add_signed(i64::from(uncounted) - self.frame.remaining);
         let address = self.frame.address;
         let (resolved, hint) = match cause {
-            Cause::Edge | Cause::Routine => return Ok(true),
-            Cause::Interpret => return Ok(cpu.clock.instructions >= cpu.deadline),
-            Cause::Indirect(kind) => {
+            ExitReason::Edge | ExitReason::Routine => return Ok(true),
+            ExitReason::Interpret => return Ok(cpu.clock.instructions >= cpu.deadline),
+            ExitReason::Indirect(kind) => {
                 cpu.branch_indirect(address, kind);
                 cpu.retire(it);
                 return Ok(true);
             }
-            Cause::Window { site, direction, size } => {
+            ExitReason::Window { site, direction, size } => {
                 if !bus.memory.is_direct(cpu.context, direction, address, size as usize) {
                     cpu.open_window(bus, address, direction);
                 }
@@ -229,8 +229,8 @@ impl Jit {
                     site.is_some_and(|site| bus.memory.open_site(site as usize, cpu.context, direction, address, size));
                 (opened, if opened { Hint::SharedWindow } else { Hint::Routine })
             }
-            Cause::FpMode if !self.hints.contains_key(&pc) => (false, Hint::TrackInexact),
-            Cause::FpMode | Cause::Operands => (false, Hint::Routine),
+            ExitReason::FpMode if !self.hints.contains_key(&pc) => (false, Hint::TrackInexact),
+            ExitReason::FpMode | ExitReason::Operands => (false, Hint::Routine),
         };
         self.count_exit(region, index, hint, cpu);
         Ok(resolved)

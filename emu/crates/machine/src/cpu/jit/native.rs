@@ -11,9 +11,9 @@ use crate::bus::Bus;
 use crate::cpu::{Cpu, Trap, interp};
 
 /// Machine code. It is written first and made executable afterwards, so that no page is ever both.
-pub struct Code(Mmap);
+pub struct HostCode(Mmap);
 
-impl Code {
+impl HostCode {
     pub fn new(bytes: &[u8]) -> io::Result<Self> {
         let mut writable = MmapMut::map_anon(bytes.len())?;
         writable.copy_from_slice(bytes);
@@ -36,7 +36,7 @@ impl Code {
 /// What one stay in compiled code shares with the dispatcher. It has a fixed place, which the code knows.
 #[derive(Default)]
 #[repr(C)]
-pub struct Frame {
+pub struct DispatchState {
     /// How many more instructions may run; written on the way out.
     pub remaining: i64,
     /// The address that an exit is about.
@@ -57,7 +57,13 @@ type Trampoline = unsafe extern "C" fn(*mut Cpu, usize, i64, usize) -> u64;
 /// - That region, every region in the link table and the table itself stay alive for the call.
 /// - Those regions were compiled for this `frame`, this `bus`'s memory and this `cpu`'s flow, whose addresses they
 ///   hold, and that memory still has their site windows.
-pub(super) unsafe fn enter(trampoline: &Code, entry: usize, frame: &mut Frame, cpu: &mut Cpu, bus: &mut Bus) -> u64 {
+pub(super) unsafe fn enter(
+    trampoline: &HostCode,
+    entry: usize,
+    frame: &mut DispatchState,
+    cpu: &mut Cpu,
+    bus: &mut Bus,
+) -> u64 {
     let sites = bus.memory.sites_address();
     let remaining = (cpu.deadline - cpu.clock.instructions) as i64;
     frame.deadline = cpu.deadline;
@@ -76,7 +82,7 @@ pub(super) unsafe fn enter(trampoline: &Code, entry: usize, frame: &mut Frame, c
 /// Only compiled code calls this, from inside [`enter`], with the pointers that it was given.
 pub(super) unsafe extern "C" fn run_routine(
     cpu: *mut Cpu,
-    frame: *mut Frame,
+    frame: *mut DispatchState,
     routine: *const Routine,
     remaining: i64,
 ) -> u32 {

@@ -2,7 +2,7 @@
 
 use emu_isa::Op;
 
-use super::native::Code;
+use super::native::HostCode;
 use crate::bus::Direction;
 use crate::cpu::blocks::{BlockId, Insn};
 use crate::cpu::exec::micro::Indirect;
@@ -74,7 +74,7 @@ impl Link {
 
 /// Why compiled code gave up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum ExitReason {
     /// The next instruction is in no region that is linked.
     Edge,
     /// The target of an indirect branch, in the frame, is in no region that is linked. The branch is yet to complete.
@@ -93,8 +93,8 @@ pub enum Cause {
 
 /// A way out of a region. All registers are in the core's state by then, apart from these.
 #[derive(Clone, Copy, Debug)]
-pub struct Exit {
-    pub cause: Cause,
+pub struct RegionExit {
+    pub cause: ExitReason,
     pub pc: u32,
     pub it: ItState,
     /// What to add to the count of instructions that compiled code kept.
@@ -120,8 +120,8 @@ pub enum Hint {
 }
 
 pub struct Compiled {
-    pub code: Code,
-    pub exits: Vec<Exit>,
+    pub code: HostCode,
+    pub exits: Vec<RegionExit>,
     /// Never read here: the code holds their addresses.
     pub _routines: Vec<std::pin::Pin<Box<Routine>>>,
     pub sites: u32,

@@ -47,14 +47,14 @@ mod event {
 
 /// Totals of what can be counted.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct EventTotals {
     cycles: u64,
     instructions: u64,
     exceptions_taken: u64,
     exception_returns: u64,
 }
 
-impl Progress {
+impl EventTotals {
     fn of(self, event: u16) -> u64 {
         match event {
             event::INST_RETIRED => self.instructions,
@@ -67,9 +67,9 @@ impl Progress {
 }
 
 impl Cpu {
-    pub(super) fn progress(&self) -> Progress {
+    pub(super) fn progress(&self) -> EventTotals {
         let Counters { exceptions_taken, exception_returns, .. } = self.system.counters;
-        Progress {
+        EventTotals {
             cycles: self.clock.cycles(),
             instructions: self.clock.instructions,
             exceptions_taken,
@@ -87,7 +87,7 @@ pub struct Counters {
     /// DEMCR.MON_EN.
     pub monitor_enabled: bool,
     /// What the counts include.
-    counted: Progress,
+    counted: EventTotals,
     cycles: u32,
     counts: [u16; COUNTERS],
     events: [u16; COUNTERS],
@@ -120,7 +120,7 @@ impl Counters {
     }
 
     /// Counts up to `progress`. Returns whether an overflow raised the interrupt.
-    pub fn advance(&mut self, progress: Progress) -> bool {
+    pub fn advance(&mut self, progress: EventTotals) -> bool {
         let before = std::mem::replace(&mut self.counted, progress);
         let mut overflows = 0;
         if self.running() & CYCLES != 0 {
@@ -146,7 +146,7 @@ impl Counters {
     }
 
     /// The earliest time at which an overflow can raise the interrupt.
-    pub fn next_interrupt(&self, progress: Progress, awake: bool) -> Option<u64> {
+    pub fn next_interrupt(&self, progress: EventTotals, awake: bool) -> Option<u64> {
         if !self.interrupts() {
             return None;
         }
@@ -174,7 +174,7 @@ impl Counters {
         self.running() != 0 && matches!(address, DWT_CYCCNT | CCNTR | EVCNTR..=LAST_EVCNTR | OVSCLR | OVSSET)
     }
 
-    pub fn peek(mut self, address: u32, progress: Progress) -> Option<u32> {
+    pub fn peek(mut self, address: u32, progress: EventTotals) -> Option<u32> {
         self.advance(progress);
         let index = address as usize / 4 % COUNTERS;
         Some(match address {
@@ -201,7 +201,7 @@ impl Counters {
     }
 
     /// Returns whether an overflow raised the interrupt.
-    pub fn write(&mut self, address: u32, value: u32, progress: Progress) -> bool {
+    pub fn write(&mut self, address: u32, value: u32, progress: EventTotals) -> bool {
         let mut raised = self.advance(progress);
         let index = address as usize / 4 % COUNTERS;
         match address {

@@ -45,8 +45,8 @@ pub fn find_region(regions: &[Region], address: u32, span: &mut Span) -> (usize,
     hits.fold((0, 0), |(count, _), (index, _)| (count + 1, index as u8))
 }
 
-pub struct Verdict {
-    /// Where the verdict is the same.
+pub struct Permissions {
+    /// Where the permissions are the same.
     pub span: Span,
     pub region: Option<u8>,
     readable: bool,
@@ -54,7 +54,7 @@ pub struct Verdict {
     pub executable: bool,
 }
 
-impl Verdict {
+impl Permissions {
     pub fn allows(&self, direction: Direction) -> bool {
         match direction {
             Direction::Read => self.readable,
@@ -90,12 +90,12 @@ impl Mpu {
         self.control & CTRL_ENABLE != 0 && (!negative_priority || self.control & CTRL_HFNMIENA != 0)
     }
 
-    pub fn check(&self, address: u32, rights: Rights) -> Verdict {
+    pub fn check(&self, address: u32, rights: Rights) -> Permissions {
         let mut span = Span::ALL;
         let default = |mut span| {
             let executable =
                 !narrow(&mut span, address, PERIPHERALS) && !narrow(&mut span, address, DEVICES_AND_SYSTEM);
-            Verdict { span, region: None, readable: true, writable: true, executable }
+            Permissions { span, region: None, readable: true, writable: true, executable }
         };
         if !rights.uses_mpu || narrow(&mut span, address, PRIVATE_PERIPHERAL_BUS) {
             return default(span);
@@ -109,10 +109,10 @@ impl Mpu {
                     || rbar & RBAR_XN != 0
                     || (rights.privileged && rlar & RLAR_PXN != 0);
                 let writable = readable && rbar & RBAR_READ_ONLY == 0;
-                Verdict { span, region: Some(index), readable, writable, executable: readable && !never }
+                Permissions { span, region: Some(index), readable, writable, executable: readable && !never }
             }
             // Regions that overlap allow nothing.
-            _ => Verdict { span, region: None, readable: false, writable: false, executable: false },
+            _ => Permissions { span, region: None, readable: false, writable: false, executable: false },
         }
     }
 

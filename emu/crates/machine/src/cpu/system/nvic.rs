@@ -82,7 +82,7 @@ impl Set {
 
 /// The bits of AIRCR that bear on priorities.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Policy {
+pub struct PriorityControl {
     /// PRIGROUP.
     pub grouping: Banked<u8>,
     /// PRIS: Non-secure priorities are squeezed into the less urgent half.
@@ -101,7 +101,7 @@ pub struct Nvic {
     pub event: bool,
     /// SCR.SEVONPEND.
     pub event_on_pending: Banked<bool>,
-    policy: Policy,
+    policy: PriorityControl,
     irq_count: u16,
     /// The bits of a priority that exist.
     pub priority_mask: u8,
@@ -120,7 +120,7 @@ pub struct Nvic {
 pub struct NvicState {
     event: bool,
     event_on_pending: Banked<bool>,
-    policy: Policy,
+    policy: PriorityControl,
     enabled: Set,
     pending: Set,
     active: Set,
@@ -137,7 +137,7 @@ impl Nvic {
             active_priority: BASE_PRIORITY,
             event: false,
             event_on_pending: Banked::default(),
-            policy: Policy::default(),
+            policy: PriorityControl::default(),
             irq_count: irq_count.min(MAX_IRQS),
             priority_mask: (0xFF00u16 >> priority_bits.min(8)) as u8,
             enabled: Set::default(),
@@ -156,7 +156,7 @@ impl Nvic {
                 nvic.enabled.assign(Exception::new(number, bank), true);
             }
         }
-        nvic.set_policy(Policy::default());
+        nvic.set_policy(PriorityControl::default());
         nvic
     }
 
@@ -230,11 +230,11 @@ impl Nvic {
     }
 
     #[inline]
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self) -> PriorityControl {
         self.policy
     }
 
-    pub fn set_policy(&mut self, policy: Policy) {
+    pub fn set_policy(&mut self, policy: PriorityControl) {
         self.policy = policy;
         for number in [NMI, BUS_FAULT] {
             self.non_secure.assign(Exception::new(number, Security::Secure), policy.non_secure_faults);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Picture, channel};
-use crate::bus::{Context, Line, Memory, Stateful};
+use crate::bus::{Context, InterruptLine, Memory, Stateful};
 use crate::devices::peripheral::{DeviceClock, Peripheral};
 use crate::devices::registers::{RegisterBank, Written};
 use crate::devices::{DeviceModel, Wiring};
@@ -35,7 +35,7 @@ const MAX_SIDE: u32 = 4096;
 
 pub struct Hdlcd {
     frames: DeviceClock,
-    line: Line,
+    line: InterruptLine,
     registers: RegisterBank,
     /// How many frames had ended when the interrupts were last brought up to date.
     frames_seen: u64,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{COUNT, Count, half, with_half};
 use crate::BadState;
-use crate::bus::{Context, Line, Stateful, WireChange};
+use crate::bus::{Context, InterruptLine, Stateful, WireChange};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::{DeviceModel, Wiring};
 
@@ -24,7 +24,7 @@ const CFG: u32 = 0x50;
 const HAS_AUTO_INCREMENT: u32 = 1;
 
 pub struct SystemTimer {
-    line: Line,
+    line: InterruptLine,
     state: State,
 }
 

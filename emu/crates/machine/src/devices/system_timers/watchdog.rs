@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{COUNT, Count, half, with_half};
 use crate::BadState;
-use crate::bus::{Context, Line, Stateful, WireChange};
+use crate::bus::{Context, InterruptLine, Stateful, WireChange};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::{DeviceModel, Wiring};
 
@@ -20,9 +20,9 @@ const REFRESH_IIDR: u32 = 0x1FCC;
 const IMPLEMENTER_ARM: u32 = 0x43B;
 
 pub struct SystemWatchdog {
-    warning: Line,
+    warning: InterruptLine,
     /// Where the second expiry goes. With none, it resets the system.
-    reset: Option<Line>,
+    reset: Option<InterruptLine>,
     state: State,
 }
 
@@ -68,7 +68,7 @@ impl DeviceModel for SystemWatchdog {
     type Options = ();
 
     fn new((): (), wiring: Wiring) -> Self {
-        let warning = wiring.line_if_connected("warning").unwrap_or(Line::Nmi);
+        let warning = wiring.line_if_connected("warning").unwrap_or(InterruptLine::Nmi);
         Self { warning, reset: wiring.line_if_connected("reset"), state: State::default() }
     }
 }

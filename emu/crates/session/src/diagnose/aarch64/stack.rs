@@ -27,9 +27,9 @@ pub struct MainStack {
 impl MainStack {
     /// `main` is entered with `sp`.
     pub fn begin(&mut self, firmware: &FirmwareInfo, sp: u64) {
-        let room = u32::try_from(sp).ok().and_then(|sp| firmware.stack_holding(sp));
+        let area = u32::try_from(sp).ok().and_then(|sp| firmware.stack_holding(sp));
         self.top = sp;
-        self.limit = room.map(|room| room.range.start);
+        self.limit = area.map(|area| area.range.start);
         let lowest = u32::try_from(self.limit.map_or(sp, |limit| limit + 1));
         self.obstacle = lowest.map_or(0, |lowest| next_obstacle(firmware, lowest)).into();
     }
@@ -87,7 +87,7 @@ impl MainStack {
             .help(GROW_STACK_HELP)
     }
 
-    /// A note for a fault's explanation, if `sp` is below the stack's room.
+    /// A note for a fault's explanation, if `sp` is below the stack's area.
     pub fn overrun(&self, firmware: &FirmwareInfo, sp: u64) -> Option<String> {
         if sp == 0 || sp >= self.limit.unwrap_or(self.floor()) {
             return None;

@@ -11,13 +11,13 @@ const SHT_ARM_ATTRIBUTES: u32 = 0x7000_0003;
 
 /// What the linker merged from all of the image's objects. Numbers are those of the Arm ABI's addenda.
 #[derive(Default)]
-struct Attributes {
+struct BuildAttributes {
     cpu_name: String,
     profile: u8,
     advanced_simd: bool,
 }
 
-impl Attributes {
+impl BuildAttributes {
     fn of(image: &Image) -> Self {
         let mut attributes = Self::default();
         let section = image.sections.iter().find(|section| section.kind == SHT_ARM_ATTRIBUTES);
@@ -57,7 +57,7 @@ pub fn check(firmware: &FirmwareInfo) -> Vec<Finding> {
         CoreModel::NeoverseV1 => return Vec::new(),
     };
     let judge = |image: &Image| {
-        let Attributes { cpu_name, profile, advanced_simd } = Attributes::of(image);
+        let BuildAttributes { cpu_name, profile, advanced_simd } = BuildAttributes::of(image);
         let arm_state = image.symbols().iter().find(|s| s.kind == SymbolKind::CodeMarker && s.name.starts_with("$a"));
         let problem = if image.architecture == Some(Architecture::AArch64) {
             "the image is for AArch64".to_owned()

@@ -1,4 +1,4 @@
-//! `.tbss` takes no room of its own. That is harmless in a template, and a fault once it is used in place.
+//! `.tbss` takes no space of its own. That is harmless in a template, and a fault once it is used in place.
 
 use std::ops::Range;
 
@@ -25,7 +25,7 @@ impl<'a> Unreserved<'a> {
         let overlaps = all.take(4).flat_map(|tbss| {
             firmware.sections().filter_map(move |victim| {
                 let shared = firmware.shared(&victim.run_range(), &tbss.run_range())?;
-                // An empty section with no variables there is the room that was set aside for it.
+                // An empty section with no variables there is the area that was set aside for it.
                 let in_use = victim.load_address.is_some()
                     || firmware.objects_in(victim, shared.clone()).next().is_some()
                     || firmware.heap().is_some_and(|heap| heap.range.contains(&shared.start));

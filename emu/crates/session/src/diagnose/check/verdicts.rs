@@ -10,7 +10,7 @@ use super::placement::is_overlaid;
 use super::references::{can_copy, is_in_copy_table, places_holding};
 use super::start_up::Sweep;
 use super::thread_local::Unreserved;
-use crate::diagnose::firmware::{FirmwareInfo, intersection, mentions, show_range, span, takes_room};
+use crate::diagnose::firmware::{FirmwareInfo, intersection, mentions, occupies_memory, show_range, span};
 use crate::image::{Image, Section};
 
 /// Larger variables in a further `.bss` are taken for buffers that need no clearing.
@@ -64,7 +64,7 @@ pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, me
     let mut found: Vec<_> = cleared.iter().map(|overlap| overlap.finding(firmware, "start-up clears")).collect();
     // Only the first image starts from reset.
     for image in firmware.images().take(1) {
-        let sections = image.sections.iter().filter(|section| section.allocated && takes_room(section));
+        let sections = image.sections.iter().filter(|section| section.allocated && occupies_memory(section));
         let sections = sections.filter(|section| !cleared.iter().any(|overlap| std::ptr::eq(overlap.victim, *section)));
         let verdicts = sections.filter_map(|section| {
             let finding = match section.load_address {

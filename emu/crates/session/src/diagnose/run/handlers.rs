@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exception_name;
 use super::fault::{self, is_fault};
-use crate::diagnose::backtrace::{Traced, unwind};
+use crate::diagnose::backtrace::{WithBacktrace, unwind};
 use crate::diagnose::firmware::FirmwareInfo;
 use crate::image::SymbolKind;
 

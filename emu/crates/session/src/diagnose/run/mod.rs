@@ -15,7 +15,7 @@ pub use endless::EndlessLoops;
 pub use handlers::Handlers;
 
 use super::firmware::FirmwareInfo;
-use crate::diagnose::backtrace::Traced;
+use crate::diagnose::backtrace::WithBacktrace;
 
 /// `SysTick`, or `IRQ 56 (npu)`.
 pub fn exception_name(firmware: &FirmwareInfo, exception: u16) -> String {

@@ -17,7 +17,7 @@ pub use stack::{GROW_STACK_HELP, heap_meets_stack, next_obstacle};
 
 use super::check::{THREAD_POINTER_READER, check_thread_pointer, is_left_alone, is_main_bss};
 use super::firmware::{FirmwareInfo, span};
-use crate::diagnose::backtrace::Traced;
+use crate::diagnose::backtrace::WithBacktrace;
 
 /// How many calls for the thread pointer are checked.
 const THREAD_POINTER_CHECKS: u32 = 16;

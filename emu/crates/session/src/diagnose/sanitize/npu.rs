@@ -33,29 +33,33 @@ pub struct Sharing {
 }
 
 /// One range that a job reads or writes.
-struct Use {
+struct JobRange {
     range: Range<u64>,
     /// None for the command stream.
     role: Option<(Role, u8)>,
     operation: &'static str,
 }
 
-impl Use {
+impl JobRange {
     fn is_write(&self) -> bool {
         self.role.is_some_and(|(role, _)| role.is_write())
     }
 }
 
 /// In the order of the stream.
-fn uses(job: &Job) -> impl Iterator<Item = Use> {
+fn uses(job: &Job) -> impl Iterator<Item = JobRange> {
     let stream = job.stream_address..job.stream_address + u64::from(job.stream_size);
     let operands = job.operations.iter().flat_map(|operation| {
         let in_memory = operation.accesses.iter().filter_map(|access| Some((access, access.region?)));
         in_memory.flat_map(move |(access, region)| {
-            access.runs().map(move |range| Use { range, role: Some((access.role, region)), operation: operation.name })
+            access.runs().map(move |range| JobRange {
+                range,
+                role: Some((access.role, region)),
+                operation: operation.name,
+            })
         })
     });
-    std::iter::once(Use { range: stream, role: None, operation: "" }).chain(operands)
+    std::iter::once(JobRange { range: stream, role: None, operation: "" }).chain(operands)
 }
 
 fn lines_of(range: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
@@ -148,7 +152,7 @@ impl Sharing {
     }
 
     /// The start of a message, and a note.
-    fn reads(&self, scene: &Scene, job: &Job, usage: &Use, address: u32) -> (String, String) {
+    fn reads(&self, scene: &Scene, job: &Job, usage: &JobRange, address: u32) -> (String, String) {
         let note = match usage.role {
             Some((role, region)) => {
                 format!("it is the {role} of a {}; {}", usage.operation, npu_region(scene.firmware, job, region))

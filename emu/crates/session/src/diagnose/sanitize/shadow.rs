@@ -105,7 +105,7 @@ impl Shadow {
     }
 
     pub fn clear_everywhere(&mut self, clear: u8) {
-        for flag in self.pages.as_flattened_mut().iter_mut() {
+        for flag in self.pages.as_flattened_mut() {
             *flag &= !clear;
         }
     }

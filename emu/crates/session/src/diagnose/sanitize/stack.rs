@@ -1,6 +1,6 @@
-//! Stacks that outgrow their room, heaps that grow into a stack, and accesses to frames that have returned.
+//! Stacks that outgrow their area, heaps that grow into a stack, and accesses to frames that have returned.
 //!
-//! A stack is whatever the stack pointer is in, so threads need no special treatment. Its room is the variable or
+//! A stack is whatever the stack pointer is in, so threads need no special treatment. Its area is the variable or
 //! section there.
 
 use emu_base::finding::{Code, Finding, Severity};
@@ -34,7 +34,7 @@ struct StackUse {
     low: u32,
     /// Going below this needs a verdict.
     floor: u32,
-    /// The start of its room, if it has one; else 0.
+    /// The start of its area, if it has one; else 0.
     limit: u32,
     is_main: bool,
 }
@@ -56,7 +56,7 @@ enum Suspicion {
     None,
     /// It uses a frame that has returned.
     DeadFrame(Finding),
-    /// Its writes have run in from below the stack's room.
+    /// Its writes have run in from below the stack's area.
     Invasion(Finding),
 }
 
@@ -73,7 +73,7 @@ impl Excursion {
         self.lowest >= self.low
     }
 
-    /// Painting fills the room from its bottom, and stops just short of the stack pointer.
+    /// Painting fills the area from its bottom, and stops just short of the stack pointer.
     fn ends_like_painting(&self) -> bool {
         self.highest <= self.sp && self.highest.saturating_add(2 * NEAR) >= self.sp.min(self.low)
     }
@@ -104,8 +104,8 @@ pub struct StackChecks {
     /// The stacks that are not in use, by security state and SPSEL.
     banks: [StackUse; 4],
     bank: usize,
-    /// The rooms that were looked up, by stack pointer.
-    rooms: FxHashMap<u32, Option<Area>>,
+    /// The areas that were looked up, by stack pointer.
+    areas: FxHashMap<u32, Option<Area>>,
     /// The instruction count when a register was last worked out from the stack or frame pointer, as `alloca` does.
     derived_at: u64,
     excursion: Option<Excursion>,
@@ -147,19 +147,19 @@ impl StackChecks {
         *self = Self { is_painted: self.is_painted, ..Self::new(firmware, cpu) };
     }
 
-    fn room(&mut self, firmware: &FirmwareInfo, sp: u32) -> Option<&Area> {
-        if self.rooms.len() >= MAX_KNOWN_STACKS {
-            self.rooms.clear();
+    fn area(&mut self, firmware: &FirmwareInfo, sp: u32) -> Option<&Area> {
+        if self.areas.len() >= MAX_KNOWN_STACKS {
+            self.areas.clear();
         }
-        self.rooms.entry(sp).or_insert_with(|| firmware.stack_holding(sp)).as_ref()
+        self.areas.entry(sp).or_insert_with(|| firmware.stack_holding(sp)).as_ref()
     }
 
     /// Takes `sp` for the top of a stack of which nothing is known yet.
     fn adopt(&mut self, firmware: &FirmwareInfo, sp: u32) {
-        let limit = self.room(firmware, sp).map_or(0, |room| room.range.start as u32);
+        let limit = self.area(firmware, sp).map_or(0, |area| area.range.start as u32);
         let initial = firmware.initial_stack_pointer().unwrap_or(0);
-        let is_main = match self.room(firmware, initial) {
-            Some(room) => room.range.start == u64::from(limit),
+        let is_main = match self.area(firmware, initial) {
+            Some(area) => area.range.start == u64::from(limit),
             None => limit == 0 && initial.wrapping_sub(sp) <= NEAR,
         };
         let floor = if limit == 0 && is_main { next_obstacle(firmware, sp) } else { limit };
@@ -276,7 +276,7 @@ impl StackChecks {
         if sp >= floor && data.is_none() {
             return None;
         }
-        let room = self.room(firmware, top).cloned();
+        let area = self.area(firmware, top).cloned();
         let victim = if sp < floor { first_victim(firmware, sp, floor) } else { None };
         let mut finding = match (victim, data) {
             (Some(address), _) => {
@@ -301,7 +301,7 @@ impl StackChecks {
         };
         self.current.floor = if finding.severity == Severity::Warning { next_obstacle(firmware, sp) } else { 0 };
         self.current.is_main &= finding.severity == Severity::Warning;
-        finding.notes.push(match room {
+        finding.notes.push(match area {
             Some(Area { name, range, .. }) => {
                 format!("SP is {sp:#010x}; {name} has {} ({})", Bytes(range.end - range.start), show_range(&range))
             }
@@ -395,7 +395,7 @@ pub fn heap_meets_stack(sbrk: &str, heap_end: u64, stack_bottom: u64) -> Finding
         .help("make the heap's limit the bottom of the stack, or allocate less")
 }
 
-/// The end of the highest section below `sp` in its memory, leaving out room for stacks; 0 if there is none.
+/// The end of the highest section below `sp` in its memory, leaving out those for stacks; 0 if there is none.
 pub fn next_obstacle(firmware: &FirmwareInfo, sp: u32) -> u32 {
     let Some((_, depth)) = firmware.platform.memory_at(sp.wrapping_sub(1)) else { return 0 };
     let own = u64::from(firmware.canonical(sp.wrapping_sub(1))) + 1;
@@ -406,10 +406,10 @@ pub fn next_obstacle(firmware: &FirmwareInfo, sp: u32) -> u32 {
 
 /// The highest address in `sp..floor` that belongs to something else.
 fn first_victim(firmware: &FirmwareInfo, sp: u32, floor: u32) -> Option<u32> {
-    let is_shared_room = |address| {
+    let is_stack_space = |address| {
         firmware.object_at(address).is_none()
             && firmware.section_at(address).is_none_or(|s| mentions(&s.name, &["stack"]))
     };
-    let below = if is_shared_room(floor - 1) { next_obstacle(firmware, floor) } else { floor };
+    let below = if is_stack_space(floor - 1) { next_obstacle(firmware, floor) } else { floor };
     (below > sp).then(|| below.saturating_sub(4).max(sp))
 }

@@ -7,13 +7,13 @@ use gimli::{
 use super::{ReadWord, Reader, Registers, SP, section};
 use crate::image::Image;
 
-pub struct Table<'a> {
+pub struct CfiTable<'a> {
     section: DebugFrame<Reader<'a>>,
     /// By rising address.
     entries: Vec<FrameDescriptionEntry<Reader<'a>>>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> CfiTable<'a> {
     pub fn new(image: &'a Image) -> Self {
         let mut section = DebugFrame::from(section(image, ".debug_frame"));
         section.set_address_size(4);

@@ -60,7 +60,7 @@ pub struct SourceFrame {
 pub struct DebugInfo<'a> {
     pub image: &'a Image,
     lines: OnceCell<Option<addr2line::Context<Reader<'a>>>>,
-    call_frames: OnceCell<cfi::Table<'a>>,
+    call_frames: OnceCell<cfi::CfiTable<'a>>,
 }
 
 impl<'a> DebugInfo<'a> {
@@ -112,7 +112,7 @@ impl<'a> DebugInfo<'a> {
     /// The caller's registers: from DWARF, else `.ARM.exidx`, else the function's own first instructions.
     /// `at` is an address within the instruction that the frame is running.
     pub fn unwind(&self, at: u32, registers: &Registers, read: ReadWord) -> Option<Registers> {
-        let call_frames = self.call_frames.get_or_init(|| cfi::Table::new(self.image));
+        let call_frames = self.call_frames.get_or_init(|| cfi::CfiTable::new(self.image));
         let from_prologue = || prologue::unwind(self.image, at, registers, read);
         let from_index = || exidx::unwind(self.image, at, registers, read);
         // The index describes a frame only as it stands at calls, which a frame that still has its LR may not have reached.

@@ -1,7 +1,7 @@
 //! Each thread and each handler has its own chain of calls, which is set aside under its stack pointer while
 //! another runs. So no knowledge of an operating system is needed.
 
-use emu_machine::machine::flow::{Kind, Record};
+use emu_machine::machine::flow::{Record, RecordKind};
 
 use super::Profiler;
 use super::timeline::{Call, Timeline, Track};
@@ -16,7 +16,7 @@ const MAX_SUSPENDED: usize = 1024;
 const NOWHERE: u32 = 1;
 
 #[derive(Clone, Copy)]
-pub struct Frame {
+pub struct CallFrame {
     pub return_address: u32,
     /// At the call.
     pub sp: u32,
@@ -27,20 +27,20 @@ pub struct Frame {
 }
 
 #[derive(Clone)]
-pub struct Context {
+pub struct CallStack {
     pub node: NodeId,
     /// The first stands for the function in which the context started.
-    pub frames: Vec<Frame>,
+    pub frames: Vec<CallFrame>,
     pub track: Track,
 }
 
 pub struct Suspended {
-    context: Context,
+    context: CallStack,
     address: u32,
     since: u64,
 }
 
-impl Context {
+impl CallStack {
     pub fn idle() -> Self {
         Self { node: ROOT, frames: Vec::new(), track: Track::Thread(0) }
     }
@@ -50,7 +50,7 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, frame: Frame) {
+    pub fn push(&mut self, frame: CallFrame) {
         if self.frames.len() == MAX_FRAMES {
             self.frames.drain(1..MAX_FRAMES / 2);
         }
@@ -58,7 +58,7 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn pop(&mut self, now: u64, timeline: &mut Timeline) -> Option<Frame> {
+    pub fn pop(&mut self, now: u64, timeline: &mut Timeline) -> Option<CallFrame> {
         let frame = self.frames.pop()?;
         let depth = self.frames.len();
         if now - frame.since >= timeline.shortest_call || depth == 0 {
@@ -78,16 +78,16 @@ impl Context {
 impl Profiler {
     #[inline(never)]
     pub(super) fn change_context(&mut self, record: Record) {
-        match Kind(record.kind) {
-            kind @ (Kind::LEAVE | Kind::END) => {
+        match RecordKind(record.kind) {
+            kind @ (RecordKind::LEAVE | RecordKind::END) => {
                 self.stacks.reach(record.value);
                 self.edges.depart(record.from, 1);
                 self.left = (record.from, record.sp);
-                if kind == Kind::END {
+                if kind == RecordKind::END {
                     self.context.unwind_to(0, self.now, &mut self.timeline);
                 }
             }
-            Kind::ARRIVE => self.arrive(record),
+            RecordKind::ARRIVE => self.arrive(record),
             _ => self.change_stack(record),
         }
     }
@@ -101,8 +101,8 @@ impl Profiler {
         let is_new = resumed.is_none();
         let next = resumed.unwrap_or_else(|| {
             let mut frames = std::mem::take(&mut self.spare_frames);
-            frames.push(Frame { return_address: NOWHERE, sp: u32::MAX, caller: ROOT, function, since: self.now });
-            Context { node: self.tree.callee(ROOT, function, false), frames, track: self.track(record.value) }
+            frames.push(CallFrame { return_address: NOWHERE, sp: u32::MAX, caller: ROOT, function, since: self.now });
+            CallStack { node: self.tree.callee(ROOT, function, false), frames, track: self.track(record.value) }
         });
         self.replace_context(next);
         if is_new && offset == 0 {
@@ -115,14 +115,14 @@ impl Profiler {
     fn change_stack(&mut self, record: Record) {
         self.edges.arrive(record.to, 1);
         let before = self.stacks.current;
-        match Kind(record.kind) {
-            Kind::MOVE_STACK => self.stacks.move_to(self.left.1, record.sp),
+        match RecordKind(record.kind) {
+            RecordKind::MOVE_STACK => self.stacks.move_to(self.left.1, record.sp),
             _ => self.stacks.switch(record.sp, record.value != 0),
         }
         if self.stacks.current != before {
             let next = self.take_suspended(record, |_, _| false).unwrap_or_else(|| {
-                let frames = self.context.frames.iter().map(|&frame| Frame { since: self.now, ..frame }).collect();
-                Context { node: self.context.node, frames, track: self.track(record.value) }
+                let frames = self.context.frames.iter().map(|&frame| CallFrame { since: self.now, ..frame }).collect();
+                CallStack { node: self.context.node, frames, track: self.track(record.value) }
             });
             self.replace_context(next);
         }
@@ -132,13 +132,13 @@ impl Profiler {
         if handler == 0 { Track::Thread(self.stacks.current.unwrap_or(0)) } else { Track::Handler(handler) }
     }
 
-    fn take_suspended(&mut self, record: Record, is_near: impl Fn(&Self, &Suspended) -> bool) -> Option<Context> {
+    fn take_suspended(&mut self, record: Record, is_near: impl Fn(&Self, &Suspended) -> bool) -> Option<CallStack> {
         let old = self.suspended.get(&record.sp).filter(|old| old.context.handler() == record.value)?;
         let matches = old.address == record.to || is_near(self, old);
         matches.then(|| self.suspended.remove(&record.sp)).flatten().map(|old| old.context)
     }
 
-    fn replace_context(&mut self, next: Context) {
+    fn replace_context(&mut self, next: CallStack) {
         let context = std::mem::replace(&mut self.context, next);
         let since = std::mem::replace(&mut self.context_since, self.now);
         if context.frames.is_empty() {
@@ -167,7 +167,7 @@ impl Profiler {
 
     /// Ends every call that is under way.
     pub(super) fn drop_contexts(&mut self) {
-        self.replace_context(Context::idle());
+        self.replace_context(CallStack::idle());
         self.drop_suspended();
     }
 }

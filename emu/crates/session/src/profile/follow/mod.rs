@@ -7,11 +7,11 @@ pub mod tree;
 
 use std::sync::Arc;
 
-use contexts::{Context, Frame, Suspended};
-use emu_machine::machine::flow::{Batch, Flow, Kind, Record};
+use contexts::{CallFrame, CallStack, Suspended};
+use emu_machine::machine::flow::{Batch, Flow, Record, RecordKind};
 use npu_model::Job;
 use rustc_hash::FxHashMap;
-use stacks::Stacks;
+use stacks::StackTracker;
 use timeline::Timeline;
 use tree::{NodeId, Tree};
 
@@ -50,14 +50,14 @@ struct Transition {
 
 #[inline(always)]
 fn returns_to(record: &Record, address: u32, sp_at_call: u32) -> bool {
-    Kind(record.kind) == Kind::JUMP && record.to == address && record.sp >= sp_at_call
+    RecordKind(record.kind) == RecordKind::JUMP && record.to == address && record.sp >= sp_at_call
 }
 
 pub struct Profiler {
     pub(super) program: Program,
     pub(super) tree: Tree,
     pub(super) edges: Edges,
-    pub(super) stacks: Stacks,
+    pub(super) stacks: StackTracker,
     pub(super) heap: Break,
     pub(super) jobs: Jobs,
     pub(super) phases: Vec<PhaseFigures>,
@@ -66,13 +66,13 @@ pub struct Profiler {
     pub(super) now: u64,
     slept: u64,
     transitions: Box<[Transition; TRANSITIONS]>,
-    context: Context,
+    context: CallStack,
     context_since: u64,
     /// The address and the stack pointer at which the context was last left.
     left: (u32, u32),
     /// By stack pointer.
     suspended: FxHashMap<u32, Suspended>,
-    spare_frames: Vec<Frame>,
+    spare_frames: Vec<CallFrame>,
     phase: usize,
     /// `now` and `slept` when the phase began.
     phase_since: (u64, u64),
@@ -84,7 +84,7 @@ impl Profiler {
         Self {
             tree: Tree::default(),
             edges: Edges::default(),
-            stacks: Stacks::new(program.main_stack.clone()),
+            stacks: StackTracker::new(program.main_stack.clone()),
             heap: Break::default(),
             jobs: Jobs::default(),
             phases: program.phases.iter().map(phase).collect(),
@@ -93,7 +93,7 @@ impl Profiler {
             slept: 0,
 
             transitions: Box::new([Transition::default(); TRANSITIONS]),
-            context: Context::idle(),
+            context: CallStack::idle(),
             context_since: 0,
             left: (0, 0),
             suspended: FxHashMap::default(),
@@ -113,7 +113,7 @@ impl Profiler {
             self.spend(between(count, record.count));
             count = record.count;
             index += 1;
-            if Kind(record.kind) == Kind::CALL {
+            if RecordKind(record.kind) == RecordKind::CALL {
                 let call = *self.transition(&record, repeats);
                 // Most calls are short and make no others, and need no frame.
                 if let Some(back) = batch.record(index)
@@ -133,14 +133,20 @@ impl Profiler {
                     let caller = call.node;
                     let function = call.function;
                     let since = self.now;
-                    self.context.push(Frame { return_address: record.from, sp: record.sp, caller, function, since });
+                    self.context.push(CallFrame {
+                        return_address: record.from,
+                        sp: record.sp,
+                        caller,
+                        function,
+                        since,
+                    });
                     self.enter(&call, record.value, repeats);
                 }
             } else if self.context.frames.last().is_some_and(|top| returns_to(&record, top.return_address, top.sp)) {
                 self.edges.add(record.from, record.to, repeats);
                 self.context.pop(self.now, &mut self.timeline);
                 self.heap.note_return(record.to, record.value);
-            } else if Kind(record.kind) == Kind::JUMP {
+            } else if RecordKind(record.kind) == RecordKind::JUMP {
                 self.jump(&record, repeats);
             } else {
                 self.change_context(record);
@@ -165,7 +171,7 @@ impl Profiler {
         let index = ((from ^ to << 3) / 2).wrapping_add(node.wrapping_mul(9)) as usize % TRANSITIONS;
         let cached = &self.transitions[index];
         if (cached.node, cached.from, cached.to) != (node, from, to) {
-            let new = self.classify(from, to, Kind(record.kind) == Kind::CALL);
+            let new = self.classify(from, to, RecordKind(record.kind) == RecordKind::CALL);
             self.evict(index, new);
         }
         self.transitions[index].times += repeats;
@@ -214,7 +220,7 @@ impl Profiler {
             // A tail call: the function will return in place of this one.
             Effect::Enter => {
                 if let Some(frame) = self.context.pop(self.now, &mut self.timeline) {
-                    self.context.push(Frame { function: jump.function, since: self.now, ..frame });
+                    self.context.push(CallFrame { function: jump.function, since: self.now, ..frame });
                 }
                 self.enter(&jump, record.value, repeats);
             }
@@ -225,7 +231,7 @@ impl Profiler {
     #[inline(never)]
     fn escape(&mut self, function: FunctionId, sp: u32) {
         let frames = self.context.frames.get(1..).unwrap_or_default();
-        let is_its_own = |frame: &Frame| self.tree[frame.caller].function == function;
+        let is_its_own = |frame: &CallFrame| self.tree[frame.caller].function == function;
         let made = frames.iter().rposition(|frame| frame.sp >= sp && is_its_own(frame));
         if let Some(index) = made.or_else(|| frames.iter().rposition(is_its_own)) {
             self.context.unwind_to(index + 1, self.now, &mut self.timeline);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 const MAX_STACKS: usize = 256;
-/// A computed stack pointer at most this far down makes room on the same stack.
+/// A computed stack pointer at most this far down allocates on the same stack.
 const LARGEST_ARRAY: u32 = 64 << 10;
 /// The core itself stores on a stack that is not in use, so code may go on this far below what it was seen to hold:
 /// under an exception frame in a handler, and else under the return address of a call to another security state.
@@ -12,19 +12,19 @@ const THREAD_SLACK: u32 = 8;
 
 /// The values that the stack pointer has had.
 #[derive(Clone, Copy)]
-pub struct Stack {
+pub struct StackExtent {
     pub top: u32,
     pub lowest: u32,
 }
 
-pub struct Stacks {
-    pub all: Vec<Stack>,
+pub struct StackTracker {
+    pub all: Vec<StackExtent>,
     /// None before the run, and on stacks past the limit.
     pub current: Option<usize>,
     main: Option<Range<u64>>,
 }
 
-impl Stacks {
+impl StackTracker {
     pub fn new(main: Option<Range<u64>>) -> Self {
         Self { all: Vec::new(), current: None, main }
     }
@@ -40,7 +40,7 @@ impl Stacks {
         let near = || self.holding(sp, if in_handler { HANDLER_SLACK } else { THREAD_SLACK });
         self.current = self.holding(sp, 0).or_else(near).or_else(|| {
             let is_kept = self.all.len() < MAX_STACKS;
-            self.all.extend(is_kept.then_some(Stack { top: sp, lowest: sp }));
+            self.all.extend(is_kept.then_some(StackExtent { top: sp, lowest: sp }));
             is_kept.then(|| self.all.len() - 1)
         });
         self.reach(sp);
@@ -49,8 +49,8 @@ impl Stacks {
     /// The same for a stack pointer that the program has worked out.
     pub fn move_to(&mut self, from: u32, sp: u32) {
         let in_main = |sp: u32| self.main.as_ref().is_some_and(|main| (main.start..=main.end).contains(&sp.into()));
-        let makes_room = sp < from && if in_main(from) { in_main(sp) } else { from - sp <= LARGEST_ARRAY };
-        if makes_room && self.holding(sp, 0).is_none() { self.reach(sp) } else { self.switch(sp, false) }
+        let is_allocation = sp < from && if in_main(from) { in_main(sp) } else { from - sp <= LARGEST_ARRAY };
+        if is_allocation && self.holding(sp, 0).is_none() { self.reach(sp) } else { self.switch(sp, false) }
     }
 
     fn holding(&self, sp: u32, slack: u32) -> Option<usize> {

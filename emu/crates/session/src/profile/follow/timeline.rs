@@ -14,7 +14,7 @@ pub enum Track {
 }
 
 #[derive(Clone, Copy)]
-pub struct Span<T> {
+pub struct TimeSpan<T> {
     pub start: u64,
     pub end: u64,
     pub what: T,
@@ -29,7 +29,7 @@ pub struct Call {
 
 /// Keeps the first spans.
 pub struct Lane<T> {
-    pub spans: Vec<Span<T>>,
+    pub spans: Vec<TimeSpan<T>>,
     pub left_out: u64,
 }
 
@@ -42,7 +42,7 @@ impl<T> Default for Lane<T> {
 impl<T: PartialEq> Lane<T> {
     pub fn add(&mut self, start: u64, end: u64, what: T) {
         if self.spans.len() < MAX_SPANS {
-            self.spans.push(Span { start, end, what });
+            self.spans.push(TimeSpan { start, end, what });
         } else {
             self.left_out += 1;
         }
@@ -60,7 +60,7 @@ impl<T: PartialEq> Lane<T> {
 #[derive(Default)]
 pub struct Timeline {
     /// All those that lasted at least `shortest_call`, which doubles whenever there are too many.
-    pub calls: Vec<Span<Call>>,
+    pub calls: Vec<TimeSpan<Call>>,
     pub shortest_call: u64,
     /// The outermost functions of handlers.
     pub handlers: Lane<(u32, u32)>,
@@ -77,7 +77,7 @@ impl Timeline {
     pub fn add_call(&mut self, start: u64, end: u64, call: Call) {
         match call.track {
             Track::Handler(number) if call.depth == 0 => self.handlers.add(start, end, (number, call.function)),
-            _ if end - start >= self.shortest_call.max(1) => self.calls.push(Span { start, end, what: call }),
+            _ if end - start >= self.shortest_call.max(1) => self.calls.push(TimeSpan { start, end, what: call }),
             _ => {}
         }
         while self.calls.len() > MAX_CALLS {

@@ -12,7 +12,7 @@ pub type NodeId = u32;
 pub const ROOT: NodeId = 0;
 
 #[derive(Default)]
-pub struct Node {
+pub struct CallNode {
     pub instructions: u64,
     pub calls: u64,
     pub function: FunctionId,
@@ -25,7 +25,7 @@ pub struct Node {
 }
 
 pub struct Tree {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<CallNode>,
     children: FxHashMap<(NodeId, FunctionId), NodeId>,
     /// A limit was reached, so that some calls hang from the root instead of their callers.
     pub is_cut: bool,
@@ -34,7 +34,7 @@ pub struct Tree {
 impl Default for Tree {
     fn default() -> Self {
         Self {
-            nodes: vec![Node { function: UNNAMED, ..Node::default() }],
+            nodes: vec![CallNode { function: UNNAMED, ..CallNode::default() }],
             children: FxHashMap::default(),
             is_cut: false,
         }
@@ -42,9 +42,9 @@ impl Default for Tree {
 }
 
 impl std::ops::Index<NodeId> for Tree {
-    type Output = Node;
+    type Output = CallNode;
 
-    fn index(&self, id: NodeId) -> &Node {
+    fn index(&self, id: NodeId) -> &CallNode {
         &self.nodes[id as usize]
     }
 }
@@ -58,7 +58,7 @@ impl Tree {
     /// Where `function` runs when `parent` calls it. Recursion goes back to an ancestor if that hides no function that
     /// is still on the stack, so the totals stay exact.
     pub fn callee(&mut self, parent: NodeId, function: FunctionId, by_tail_call: bool) -> NodeId {
-        let ancestor = |may_hide: fn(&Node) -> bool| {
+        let ancestor = |may_hide: fn(&CallNode) -> bool| {
             let reached = self.chain(parent).find(|&id| self[id].function == function || !may_hide(&self[id]));
             reached.filter(|&id| self[id].function == function)
         };
@@ -74,7 +74,7 @@ impl Tree {
         let is_recursive = self.chain(parent).any(|id| self[id].function == function);
         let id = self.nodes.len() as NodeId;
         let depth = self[parent].depth + 1;
-        self.nodes.push(Node { function, parent, depth, is_recursive, by_tail_call, ..Node::default() });
+        self.nodes.push(CallNode { function, parent, depth, is_recursive, by_tail_call, ..CallNode::default() });
         self.children.insert((parent, function), id);
         id
     }

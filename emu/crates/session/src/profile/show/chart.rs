@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use emu_base::table::count;
 
 use crate::profile::Profile;
-use crate::profile::follow::timeline::{MAX_SPANS, Span, Track};
+use crate::profile::follow::timeline::{MAX_SPANS, TimeSpan, Track};
 
 /// The most NPU operations on the timeline.
 const MAX_OPERATIONS: usize = 10_000;
@@ -26,7 +26,7 @@ pub struct Bar {
     pub name: String,
 }
 
-pub struct Lane {
+pub struct ChartLane {
     pub name: String,
     pub tint: Tint,
     /// Each comes after those that it lies within.
@@ -51,20 +51,20 @@ pub fn flame_graph(profile: &Profile) -> Vec<Bar> {
     order.into_iter().map(bar).collect()
 }
 
-fn bars<T>(spans: &[Span<T>], describe: impl Fn(&T) -> Option<(usize, String)>) -> Vec<Bar> {
-    let bar = |span: &Span<T>| {
+fn bars<T>(spans: &[TimeSpan<T>], describe: impl Fn(&T) -> Option<(usize, String)>) -> Vec<Bar> {
+    let bar = |span: &TimeSpan<T>| {
         describe(&span.what).map(|(depth, name)| Bar { start: span.start, end: span.end, depth, name })
     };
     spans.iter().filter_map(bar).collect()
 }
 
 /// The unit is a cycle of virtual time.
-pub fn lanes(profile: &Profile) -> Vec<Lane> {
+pub fn lanes(profile: &Profile) -> Vec<ChartLane> {
     let timeline = &profile.timeline;
     let mut lanes = Vec::new();
     let mut add = |name: &str, tint, mut bars: Vec<Bar>| {
         bars.sort_by_key(|bar| (bar.start, bar.depth));
-        lanes.extend((!bars.is_empty()).then(|| Lane { name: name.to_owned(), tint, bars }));
+        lanes.extend((!bars.is_empty()).then(|| ChartLane { name: name.to_owned(), tint, bars }));
     };
     add(
         "Phases",

@@ -10,7 +10,7 @@ use emu_isa::float::{Rounding, fpscr};
 
 use super::Lowering;
 use super::slots::{Checked, Slot};
-use crate::cpu::jit::region::Cause;
+use crate::cpu::jit::region::ExitReason;
 
 #[derive(Clone, Copy)]
 pub enum Arithmetic {
@@ -69,7 +69,7 @@ impl Lowering<'_> {
 
     pub(super) fn reject(&mut self, truth: Value, active: Active) {
         let found = self.in_any_lane(truth, active);
-        self.give_up_if(found, Cause::Operands);
+        self.give_up_if(found, ExitReason::Operands);
     }
 
     pub(super) fn reject_nan(&mut self, a: Value, b: Value, active: Active) {
@@ -81,7 +81,7 @@ impl Lowering<'_> {
         let status = self.get(Slot::Fpscr);
         let bits = self.b.ins().band_imm_u(status, i64::from(mask));
         let differs = self.b.ins().icmp_imm_u(IntCC::NotEqual, bits, i64::from(expected));
-        self.give_up_if(differs, Cause::FpMode);
+        self.give_up_if(differs, ExitReason::FpMode);
     }
 
     /// Scalar instructions obey FPSCR's modes. Vector instructions always flush and round to nearest.
@@ -100,7 +100,7 @@ impl Lowering<'_> {
             let flag = self.b.ins().band_imm_u(status, i64::from(fpscr::INEXACT));
             let clear = self.b.ins().icmp_imm_u(IntCC::Equal, flag, 0);
             let would_set = self.b.ins().band(doubt, clear);
-            self.give_up_if(would_set, Cause::Operands);
+            self.give_up_if(would_set, ExitReason::Operands);
         } else if self.first_time(Checked::InexactSet) {
             self.require_fpscr(fpscr::INEXACT, fpscr::INEXACT);
         }
@@ -243,7 +243,7 @@ impl Lowering<'_> {
         if self.type_of(result).is_vector() && !matches!(operation, Arithmetic::Fused(..)) {
             // Some lane of these is often zero, so a branch on that would be hard to predict.
             let wrong = is_wrong(self);
-            self.give_up_if(wrong, Cause::Operands);
+            self.give_up_if(wrong, ExitReason::Operands);
         } else {
             let suspect = or_flushed(self, unusual);
             let closer_look = self.cold_block();
@@ -251,7 +251,7 @@ impl Lowering<'_> {
             self.b.ins().brif(suspect, closer_look, &[], fine, &[]);
             self.continue_in(closer_look);
             let wrong = is_wrong(self);
-            let stub = self.give_up(Cause::Operands, None);
+            let stub = self.give_up(ExitReason::Operands, None);
             self.b.ins().brif(wrong, stub, &[], fine, &[]);
             self.continue_in(fine);
         }

@@ -9,9 +9,9 @@ use super::flags::{FlagSet, PendingFlags};
 use super::{Derived, Lowering, Path, STATE, SlotSet, region_signature};
 use crate::cpu::ItState;
 use crate::cpu::exec::micro::Indirect;
-use crate::cpu::jit::graph::Place;
-use crate::cpu::jit::native::{Frame, run_routine};
-use crate::cpu::jit::region::{Cause, EntryKey, Exit, LINKS, Link, Routine};
+use crate::cpu::jit::graph::NodeKey;
+use crate::cpu::jit::native::{DispatchState, run_routine};
+use crate::cpu::jit::region::{EntryKey, ExitReason, LINKS, Link, RegionExit, Routine};
 
 /// A cold block that leaves the region.
 pub struct Stub {
@@ -23,12 +23,12 @@ pub struct Stub {
 }
 
 impl Lowering<'_> {
-    pub(super) fn place_after(&self, address: u32) -> Place {
-        Place { address, it: self.insn.it_after, mode: self.path.mode, calls: self.path.calls }
+    pub(super) fn place_after(&self, address: u32) -> NodeKey {
+        NodeKey { address, it: self.insn.it_after, mode: self.path.mode, calls: self.path.calls }
     }
 
     /// A block that leaves the region with the core at `pc`.
-    fn stub(&mut self, cause: Cause, pc: u32, it: ItState, address: Option<Value>) -> Block {
+    fn stub(&mut self, cause: ExitReason, pc: u32, it: ItState, address: Option<Value>) -> Block {
         self.observe_flags(FlagSet::ALL);
         let flags = self.path.flags.dirty_only();
         let then = match self.flag_writers.iter().rev().find(|(_, written)| *written == flags) {
@@ -43,7 +43,7 @@ impl Lowering<'_> {
         };
         let block = self.cold_block();
         self.stubs.push(Stub { block, exit: self.exits.len(), address, then });
-        self.exits.push(Exit { cause, pc, it, uncounted: self.path.uncounted });
+        self.exits.push(RegionExit { cause, pc, it, uncounted: self.path.uncounted });
         block
     }
 
@@ -58,7 +58,7 @@ impl Lowering<'_> {
         for Stub { block, exit, address, then } in std::mem::take(&mut self.stubs) {
             self.continue_in(block);
             if let Some(address) = address {
-                let field = self.host_address(frame + offset_of!(Frame, address));
+                let field = self.host_address(frame + offset_of!(DispatchState, address));
                 self.b.ins().store(STATE, address, field, 0);
             }
             let number = self.b.ins().iconst(types::I64, i64::from(self.plan.region) << 32 | exit as i64);
@@ -76,7 +76,7 @@ impl Lowering<'_> {
             self.b.ins().jump(last, &arguments);
         }
         self.continue_in(last);
-        let field = self.host_address(frame + offset_of!(Frame, remaining));
+        let field = self.host_address(frame + offset_of!(DispatchState, remaining));
         self.b.ins().store(STATE, remaining, field, 0);
         self.b.ins().return_(&[number]);
     }
@@ -88,21 +88,21 @@ impl Lowering<'_> {
     }
 
     /// If `condition` holds, leaves the current instruction to the interpreter.
-    pub(super) fn give_up_if(&mut self, condition: Value, cause: Cause) {
+    pub(super) fn give_up_if(&mut self, condition: Value, cause: ExitReason) {
         self.give_up_at_if(condition, cause, None);
     }
 
-    pub(super) fn give_up_at_if(&mut self, condition: Value, cause: Cause, address: Option<Value>) {
+    pub(super) fn give_up_at_if(&mut self, condition: Value, cause: ExitReason, address: Option<Value>) {
         let stub = self.give_up(cause, address);
         self.divert_if(condition, stub);
     }
 
     /// A block that leaves the current instruction to the interpreter.
-    pub(super) fn give_up(&mut self, cause: Cause, address: Option<Value>) -> Block {
+    pub(super) fn give_up(&mut self, cause: ExitReason, address: Option<Value>) -> Block {
         self.stub(cause, self.insn.address, self.insn.it_before, address)
     }
 
-    pub(super) fn leave(&mut self, cause: Cause, pc: u32, it: ItState) {
+    pub(super) fn leave(&mut self, cause: ExitReason, pc: u32, it: ItState) {
         let stub = self.stub(cause, pc, it, None);
         self.b.ins().jump(stub, &[]);
         self.ended = true;
@@ -118,22 +118,22 @@ impl Lowering<'_> {
     }
 
     /// Ends the current block with a jump to `place`, in this region or another.
-    pub(super) fn go_to(&mut self, place: Place) {
+    pub(super) fn go_to(&mut self, place: NodeKey) {
         self.summary.successors.push(place);
         let Some(index) = self.graph.index_of(&place) else {
             if place.it.is_active() || place.mode.vpt != 0 {
-                return self.leave(Cause::Edge, place.address, place.it);
+                return self.leave(ExitReason::Edge, place.address, place.it);
             }
             let key = EntryKey::new(place.address | 1, self.plan.context, place.mode.ltpsize);
             let link = self.host_address(self.plan.addresses.links + key.link_index() * size_of::<Link>());
             let key = self.b.ins().iconst(types::I64, key.0 as i64);
-            return self.follow_link(link, key, |this| this.stub(Cause::Edge, place.address, place.it, None));
+            return self.follow_link(link, key, |this| this.stub(ExitReason::Edge, place.address, place.it, None));
         };
         let node = &self.graph.nodes[index];
         if index <= self.node {
             let remaining = self.count_instructions();
             let exhausted = self.b.ins().icmp_imm_s(IntCC::SignedLessThan, remaining, node.longest_path as i64);
-            let stub = self.stub(Cause::Interpret, place.address, place.it, None);
+            let stub = self.stub(ExitReason::Interpret, place.address, place.it, None);
             self.divert_if(exhausted, stub);
         }
         let path = if node.predecessors.len() > 1 || node.loop_slots.is_some() {
@@ -189,7 +189,7 @@ impl Lowering<'_> {
         let it = self.insn.it_after;
         let unfinished = |this: &mut Self| {
             this.path.uncounted -= 1;
-            this.stub(Cause::Indirect(kind), address, it, Some(target))
+            this.stub(ExitReason::Indirect(kind), address, it, Some(target))
         };
         self.path.uncounted += 1;
         if it.is_active() || self.path.mode.vpt != 0 {
@@ -275,6 +275,6 @@ impl Lowering<'_> {
         };
         let can_go_on = self.b.inst_results(call)[0];
         let disturbed = self.b.ins().icmp_imm_u(IntCC::Equal, can_go_on, 0);
-        self.give_up_if(disturbed, Cause::Routine);
+        self.give_up_if(disturbed, ExitReason::Routine);
     }
 }

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 
 use super::{Lowering, STATE, Word};
 use crate::bus::{Direction, SiteWindow, Window};
-use crate::cpu::jit::region::{Cause, Hint};
+use crate::cpu::jit::region::{ExitReason, Hint};
 
 /// For guest RAM, which a window has vouched for.
 pub const GUEST: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -17,7 +17,7 @@ impl Lowering<'_> {
     pub(super) fn require_alignment(&mut self, address: Value, bytes: u32) {
         if bytes > 1 && !self.word_aligned.contains(&address) {
             let excess = self.b.ins().band_imm_u(address, i64::from(bytes - 1));
-            self.give_up_if(excess, Cause::Interpret);
+            self.give_up_if(excess, ExitReason::Interpret);
         }
     }
 
@@ -78,7 +78,7 @@ impl Lowering<'_> {
             let limit = self.b.ins().load(types::I32, STATE, base, bound);
             self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, offset, limit)
         };
-        self.give_up_at_if(outside, Cause::Window { site, direction, size }, Some(address));
+        self.give_up_at_if(outside, ExitReason::Window { site, direction, size }, Some(address));
         let host = self.b.ins().load(types::I64, STATE, base, host);
         self.b.ins().iadd(host, wide_offset)
     }

@@ -27,9 +27,9 @@ pub use recording::Recording;
 use rustc_hash::FxHashSet;
 pub use slots::SlotSet;
 
-use super::graph::{Calls, Graph, Place, Summary};
+use super::graph::{Graph, InlinedCalls, NodeKey, NodeSummary};
 use super::plan::Plan;
-use super::region::{Cause, Exit, Hint, Mode, Routine};
+use super::region::{ExitReason, Hint, Mode, RegionExit, Routine};
 use crate::cpu::Reg;
 use crate::cpu::blocks::{BlockId, Insn};
 use crate::cpu::exec::execute;
@@ -40,7 +40,7 @@ const STATE: MemFlagsData = MemFlagsData::trusted();
 
 pub struct Lowered {
     pub function: Function,
-    pub exits: Vec<Exit>,
+    pub exits: Vec<RegionExit>,
     pub routines: Vec<Pin<Box<Routine>>>,
     pub sites: u32,
     /// The entry's comes first.
@@ -70,7 +70,7 @@ struct Path {
     /// Instructions that have run but are not yet taken from `remaining`.
     uncounted: i32,
     mode: Mode,
-    calls: Calls,
+    calls: InlinedCalls,
     derived: Derived,
 }
 
@@ -84,7 +84,7 @@ struct Derived {
 }
 
 impl Path {
-    fn at(place: Place, loaded: SlotSet) -> Self {
+    fn at(place: NodeKey, loaded: SlotSet) -> Self {
         Self {
             loaded,
             flags: PendingFlags::default(),
@@ -118,9 +118,9 @@ struct Lowering<'a> {
     /// Values that are multiples of four, and vectors that hold no denormal.
     word_aligned: FxHashSet<Value>,
     free_of_denormals: FxHashSet<Value>,
-    summary: Summary,
+    summary: NodeSummary,
     observed_flags: FlagSet,
-    exits: Vec<Exit>,
+    exits: Vec<RegionExit>,
     /// The cold blocks, filled in last so that they do not break up the hot ones.
     stubs: Vec<flow::Stub>,
     flag_writers: Vec<(Block, PendingFlags)>,
@@ -171,7 +171,8 @@ impl<'a> Lowering<'a> {
         let [cpu, sites, budget] = [0, 1, 2].map(|index| b.block_params(start)[index]);
         let remaining = b.declare_var(types::I64);
         b.def_var(remaining, budget);
-        let entry = Place { address: plan.entry, it: Default::default(), mode: plan.mode, calls: Calls::default() };
+        let entry =
+            NodeKey { address: plan.entry, it: Default::default(), mode: plan.mode, calls: InlinedCalls::default() };
         Self {
             variables: slots::Slot::all().map(|slot| b.declare_var(slot.ir_type())).collect(),
             entries: graph.nodes.iter().map(|_| (b.create_block(), None)).collect(),
@@ -190,7 +191,7 @@ impl<'a> Lowering<'a> {
             predicate: None,
             word_aligned: FxHashSet::default(),
             free_of_denormals: FxHashSet::default(),
-            summary: Summary::default(),
+            summary: NodeSummary::default(),
             observed_flags: FlagSet::default(),
             exits: Vec::new(),
             stubs: Vec::new(),
@@ -200,15 +201,15 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn summarise(&mut self, place: Place) -> Summary {
+    fn summarise(&mut self, place: NodeKey) -> NodeSummary {
         if !self.ended {
-            self.leave(Cause::Edge, place.address, place.it);
+            self.leave(ExitReason::Edge, place.address, place.it);
         }
         let block = self.b.create_block();
         self.continue_in(block);
         self.path = Path::at(place, SlotSet::default());
         self.observed_flags = FlagSet::default();
-        self.summary = Summary::default();
+        self.summary = NodeSummary::default();
         self.lower_node(place);
         std::mem::take(&mut self.summary)
     }
@@ -229,7 +230,7 @@ impl<'a> Lowering<'a> {
         self.fill_stubs();
     }
 
-    fn lower_node(&mut self, place: Place) {
+    fn lower_node(&mut self, place: NodeKey) {
         for insn in &self.plan.blocks[&(place.address, place.it)].insns {
             self.insn = *insn;
             self.lower_instruction();

@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Lowering, STATE, Word};
 use crate::cpu::blocks::Insn;
-use crate::cpu::jit::native::Frame;
+use crate::cpu::jit::native::DispatchState;
 use crate::cpu::jit::region::Hint;
-use crate::cpu::recording::{Transfer, needs_interpreter};
+use crate::cpu::recording::{FlowChange, needs_interpreter};
 use crate::cpu::{Cpu, Reg};
-use crate::machine::flow::{Flow, Kind, Record, TAPE_RECORDS};
+use crate::machine::flow::{Flow, Record, RecordKind, TAPE_RECORDS};
 
 /// The host addresses of a flow's parts.
 pub struct Recording {
@@ -29,7 +29,7 @@ impl Recording {
         for insn in insns {
             if needs_interpreter(flow, insn) {
                 hints.insert(insn.address, Hint::Routine);
-            } else if let Transfer::Direct(target) = Transfer::of(&insn.op)
+            } else if let FlowChange::Direct(target) = FlowChange::of(&insn.op)
                 && flow.zone_of(insn.address).contains(&target)
             {
                 counters.insert((insn.next_address(), target), flow.counter_address(insn.next_address(), target));
@@ -45,7 +45,7 @@ impl Lowering<'_> {
     pub(super) fn record_branch(&mut self, target: Word) {
         let Some(recording) = &self.plan.recording else { return };
         let from = self.insn.next_address();
-        if let (Transfer::Direct(_), Word::Constant(to)) = (Transfer::of(&self.insn.op), target)
+        if let (FlowChange::Direct(_), Word::Constant(to)) = (FlowChange::of(&self.insn.op), target)
             && let Some(&counter) = recording.counters.get(&(from, to))
         {
             let counter = self.host_address(counter);
@@ -55,7 +55,7 @@ impl Lowering<'_> {
             return;
         }
 
-        let kind = if Transfer::of(&self.insn.op) == Transfer::Call { Kind::CALL } else { Kind::JUMP };
+        let kind = if FlowChange::of(&self.insn.op) == FlowChange::Call { RecordKind::CALL } else { RecordKind::JUMP };
         let target = self.value(target);
         let fields = [
             (offset_of!(Record, kind), self.value(Word::Constant(kind.0))),
@@ -80,7 +80,7 @@ impl Lowering<'_> {
     }
 
     fn count_after_this_instruction(&mut self) -> Value {
-        let field = self.host_address(self.plan.addresses.frame + offset_of!(Frame, deadline));
+        let field = self.host_address(self.plan.addresses.frame + offset_of!(DispatchState, deadline));
         let deadline = self.b.ins().load(types::I64, STATE, field, 0);
         let remaining = self.b.use_var(self.remaining);
         let counted = self.b.ins().isub(deadline, remaining);

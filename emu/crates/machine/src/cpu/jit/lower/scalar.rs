@@ -13,8 +13,8 @@ use super::slots::{Checked, Slot};
 use super::{Lowering, Word};
 use crate::bus::{Direction, Width};
 use crate::cpu::exec::micro::{Binary, Compare, Indirect, Micro, Sticky, Unary};
-use crate::cpu::jit::graph::Calls;
-use crate::cpu::jit::region::Cause;
+use crate::cpu::jit::graph::InlinedCalls;
+use crate::cpu::jit::region::ExitReason;
 use crate::cpu::{Cpu, NO_TAIL_PREDICATION, Reg};
 
 type Done<T = ()> = Result<T, Infallible>;
@@ -259,7 +259,7 @@ impl Micro for Lowering<'_> {
         let new_sp = self.value(new_sp);
         let limit = self.load_state(types::I32, offset_of!(Cpu, stack_limit));
         let overflows = self.b.ins().icmp(IntCC::UnsignedLessThan, new_sp, limit);
-        self.give_up_if(overflows, Cause::Interpret);
+        self.give_up_if(overflows, ExitReason::Interpret);
         Ok(())
     }
 
@@ -267,7 +267,7 @@ impl Micro for Lowering<'_> {
         let divisor = self.value(divisor);
         let next = self.b.ins().iadd_imm_u(divisor, 1);
         let zero_or_minus_one = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, next, 2);
-        self.give_up_if(zero_or_minus_one, Cause::Operands);
+        self.give_up_if(zero_or_minus_one, ExitReason::Operands);
         Ok(())
     }
 
@@ -275,7 +275,7 @@ impl Micro for Lowering<'_> {
         if self.first_time(Checked::FpReady) {
             let ready = self.load_state(types::I8, offset_of!(Cpu, fp_ready));
             let not_ready = self.b.ins().icmp_imm_u(IntCC::Equal, ready, 0);
-            self.give_up_if(not_ready, Cause::Interpret);
+            self.give_up_if(not_ready, ExitReason::Interpret);
         }
         Ok(())
     }
@@ -296,7 +296,8 @@ impl Micro for Lowering<'_> {
 
     fn call(&mut self, target: u32) {
         let recursive = target == self.plan.entry;
-        self.path.calls = if recursive { Calls::default() } else { self.path.calls.entering(self.insn.next_address()) };
+        self.path.calls =
+            if recursive { InlinedCalls::default() } else { self.path.calls.entering(self.insn.next_address()) };
         self.branch(target);
     }
 

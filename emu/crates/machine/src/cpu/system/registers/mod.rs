@@ -27,7 +27,7 @@ const SAU: u32 = 0xE000_EDD0;
 const STIR: u32 = 0xE000_EF00;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Unit {
+enum RegisterBlock {
     TracePort,
     Counters,
     SysTick,
@@ -45,7 +45,7 @@ enum Unit {
 /// A word of the bus, as one security state sees it.
 #[derive(Clone, Copy)]
 struct Register {
-    unit: Unit,
+    unit: RegisterBlock,
     address: u32,
     view: Security,
 }
@@ -60,18 +60,18 @@ impl Register {
             (address & !3, security)
         };
         let unit = match address {
-            _ if aliased && !security.is_secure() => Unit::Hidden,
-            ITM_PORTS..0xE000_0400 => Unit::TracePort,
-            counters::DWT_CTRL | counters::DWT_CYCCNT | counters::PMU..0xE000_3F00 => Unit::Counters,
-            SYSTICK..0xE000_E020 => Unit::SysTick,
-            0xE000_E100..0xE000_E5F0 => Unit::Interrupts,
-            MPU..0xE000_EDC8 => Unit::Mpu,
-            SAU..0xE000_EDE4 if view.is_secure() => Unit::Sau,
-            SAU..0xE000_EDEC if !view.is_secure() => Unit::Hidden,
-            STIR => Unit::Trigger,
-            cache::FIRST..=cache::LAST => Unit::CacheMaintenance,
-            0xE000_ED00..0xE000_EF50 => Unit::Scb,
-            _ => Unit::Other,
+            _ if aliased && !security.is_secure() => RegisterBlock::Hidden,
+            ITM_PORTS..0xE000_0400 => RegisterBlock::TracePort,
+            counters::DWT_CTRL | counters::DWT_CYCCNT | counters::PMU..0xE000_3F00 => RegisterBlock::Counters,
+            SYSTICK..0xE000_E020 => RegisterBlock::SysTick,
+            0xE000_E100..0xE000_E5F0 => RegisterBlock::Interrupts,
+            MPU..0xE000_EDC8 => RegisterBlock::Mpu,
+            SAU..0xE000_EDE4 if view.is_secure() => RegisterBlock::Sau,
+            SAU..0xE000_EDEC if !view.is_secure() => RegisterBlock::Hidden,
+            STIR => RegisterBlock::Trigger,
+            cache::FIRST..=cache::LAST => RegisterBlock::CacheMaintenance,
+            0xE000_ED00..0xE000_EF50 => RegisterBlock::Scb,
+            _ => RegisterBlock::Other,
         };
         Self { unit, address, view }
     }
@@ -79,8 +79,8 @@ impl Register {
     /// Whether a zero written to a bit leaves it alone.
     fn acts_on_ones(self) -> bool {
         match self.unit {
-            Unit::Interrupts => interrupts::acts_on_ones(self.address),
-            Unit::Scb => scb::acts_on_ones(self.address),
+            RegisterBlock::Interrupts => interrupts::acts_on_ones(self.address),
+            RegisterBlock::Scb => scb::acts_on_ones(self.address),
             _ => false,
         }
     }
@@ -103,8 +103,8 @@ impl Cpu {
     pub fn system_register_steady_until(&self, address: u32) -> Option<u64> {
         let Register { unit, address, view } = Register::at(address, self.security());
         match unit {
-            Unit::SysTick => self.system.systick[view].steady_until(address - SYSTICK, self.clock.cycles()),
-            Unit::Counters if self.system.counters.is_moving(address) => None,
+            RegisterBlock::SysTick => self.system.systick[view].steady_until(address - SYSTICK, self.clock.cycles()),
+            RegisterBlock::Counters if self.system.counters.is_moving(address) => None,
             _ => Some(u64::MAX),
         }
     }
@@ -113,14 +113,14 @@ impl Cpu {
         let system = &self.system;
         match unit {
             // The port is always ready.
-            Unit::TracePort => Some(1),
-            Unit::Counters => system.counters.peek(address, self.progress()),
-            Unit::SysTick => Some(system.systick[view].peek(address - SYSTICK, self.clock.cycles())),
-            Unit::Interrupts => Some(system.nvic.read_register(address, view)),
-            Unit::Mpu => system.mpu[view].read(address - MPU),
-            Unit::Sau => Some(system.sau.read(address - SAU)),
-            Unit::Trigger | Unit::CacheMaintenance | Unit::Hidden => Some(0),
-            Unit::Scb | Unit::Other => system
+            RegisterBlock::TracePort => Some(1),
+            RegisterBlock::Counters => system.counters.peek(address, self.progress()),
+            RegisterBlock::SysTick => Some(system.systick[view].peek(address - SYSTICK, self.clock.cycles())),
+            RegisterBlock::Interrupts => Some(system.nvic.read_register(address, view)),
+            RegisterBlock::Mpu => system.mpu[view].read(address - MPU),
+            RegisterBlock::Sau => Some(system.sau.read(address - SAU)),
+            RegisterBlock::Trigger | RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => Some(0),
+            RegisterBlock::Scb | RegisterBlock::Other => system
                 .read_scb(address, view)
                 .or_else(|| self.identity_register(address, view))
                 .or_else(|| system.stored.read(address)),
@@ -129,8 +129,8 @@ impl Cpu {
 
     fn may_access(&self, register: Register, intent: Intent) -> bool {
         (self.is_privileged() && !matches!(intent, Intent::Unprivileged(_)))
-            || register.unit == Unit::TracePort
-            || (register.unit == Unit::Trigger && self.system.scb.ccr[register.view] & ccr::USERSETMPEND != 0)
+            || register.unit == RegisterBlock::TracePort
+            || (register.unit == RegisterBlock::Trigger && self.system.scb.ccr[register.view] & ccr::USERSETMPEND != 0)
     }
 
     pub(in crate::cpu) fn read_system_register(
@@ -149,7 +149,7 @@ impl Cpu {
             self.system.stored.warn_unmodelled(bus, register.address);
             return Ok(0);
         };
-        if register.unit == Unit::SysTick && register.address - SYSTICK == systick::CSR {
+        if register.unit == RegisterBlock::SysTick && register.address - SYSTICK == systick::CSR {
             let now = self.clock.cycles();
             self.system.systick[register.view].clear_flag(now);
         }
@@ -168,7 +168,7 @@ impl Cpu {
         if !self.may_access(register, intent) {
             return Err(BusError);
         }
-        if register.unit == Unit::CacheMaintenance {
+        if register.unit == RegisterBlock::CacheMaintenance {
             cache::maintain(bus, register.address, value);
             return Ok(());
         }
@@ -184,28 +184,28 @@ impl Cpu {
         let Register { unit, address, view } = register;
         let now = self.clock.cycles();
         match unit {
-            Unit::Scb if self.write_scb(bus, address, view, value) => {}
-            Unit::Interrupts => self.system.nvic.write_register(address, view, value),
-            Unit::Trigger => self.system.nvic.trigger(value & 0x1FF, view),
-            Unit::TracePort => self.system.stored.drop_trace(bus),
-            Unit::CacheMaintenance | Unit::Hidden => {}
+            RegisterBlock::Scb if self.write_scb(bus, address, view, value) => {}
+            RegisterBlock::Interrupts => self.system.nvic.write_register(address, view, value),
+            RegisterBlock::Trigger => self.system.nvic.trigger(value & 0x1FF, view),
+            RegisterBlock::TracePort => self.system.stored.drop_trace(bus),
+            RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => {}
             _ if self.peek(register).is_none() => self.system.stored.warn_unmodelled(bus, address),
-            Unit::SysTick => {
+            RegisterBlock::SysTick => {
                 self.system.systick[view].write(address - SYSTICK, value, now);
                 self.timers_moved();
             }
-            Unit::Counters => self.write_counter(bus, address, value),
-            Unit::Mpu => {
+            RegisterBlock::Counters => self.write_counter(bus, address, value),
+            RegisterBlock::Mpu => {
                 if self.system.mpu[view].write(address - MPU, value) {
                     self.protection_changed(bus);
                 }
             }
-            Unit::Sau => {
+            RegisterBlock::Sau => {
                 if self.system.sau.write(address - SAU, value) {
                     self.protection_changed(bus);
                 }
             }
-            Unit::Scb | Unit::Other => self.system.stored.write(address, value),
+            RegisterBlock::Scb | RegisterBlock::Other => self.system.stored.write(address, value),
         }
         self.settle();
     }

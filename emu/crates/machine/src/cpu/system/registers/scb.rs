@@ -79,33 +79,33 @@ const ICSR_ISRPENDING: u32 = 1 << 22;
 const ICSR_PENDING: [(u16, u32); 3] = [(NMI, 31), (PENDSV, 28), (SYSTICK, 26)];
 
 #[derive(Clone, Copy)]
-enum Flag {
+enum ScbFlag {
     Active,
     Pending,
     Enabled,
 }
 
-const SHCSR_FIELDS: [(u32, u16, Flag); 20] = [
-    (0, MEM_MANAGE, Flag::Active),
-    (1, BUS_FAULT, Flag::Active),
-    (2, HARD_FAULT, Flag::Active),
-    (3, USAGE_FAULT, Flag::Active),
-    (4, SECURE_FAULT, Flag::Active),
-    (5, NMI, Flag::Active),
-    (7, SVCALL, Flag::Active),
-    (8, DEBUG_MONITOR, Flag::Active),
-    (10, PENDSV, Flag::Active),
-    (11, SYSTICK, Flag::Active),
-    (12, USAGE_FAULT, Flag::Pending),
-    (13, MEM_MANAGE, Flag::Pending),
-    (14, BUS_FAULT, Flag::Pending),
-    (15, SVCALL, Flag::Pending),
-    (16, MEM_MANAGE, Flag::Enabled),
-    (17, BUS_FAULT, Flag::Enabled),
-    (18, USAGE_FAULT, Flag::Enabled),
-    (19, SECURE_FAULT, Flag::Enabled),
-    (20, SECURE_FAULT, Flag::Pending),
-    (21, HARD_FAULT, Flag::Pending),
+const SHCSR_FIELDS: [(u32, u16, ScbFlag); 20] = [
+    (0, MEM_MANAGE, ScbFlag::Active),
+    (1, BUS_FAULT, ScbFlag::Active),
+    (2, HARD_FAULT, ScbFlag::Active),
+    (3, USAGE_FAULT, ScbFlag::Active),
+    (4, SECURE_FAULT, ScbFlag::Active),
+    (5, NMI, ScbFlag::Active),
+    (7, SVCALL, ScbFlag::Active),
+    (8, DEBUG_MONITOR, ScbFlag::Active),
+    (10, PENDSV, ScbFlag::Active),
+    (11, SYSTICK, ScbFlag::Active),
+    (12, USAGE_FAULT, ScbFlag::Pending),
+    (13, MEM_MANAGE, ScbFlag::Pending),
+    (14, BUS_FAULT, ScbFlag::Pending),
+    (15, SVCALL, ScbFlag::Pending),
+    (16, MEM_MANAGE, ScbFlag::Enabled),
+    (17, BUS_FAULT, ScbFlag::Enabled),
+    (18, USAGE_FAULT, ScbFlag::Enabled),
+    (19, SECURE_FAULT, ScbFlag::Enabled),
+    (20, SECURE_FAULT, ScbFlag::Pending),
+    (21, HARD_FAULT, ScbFlag::Pending),
 ];
 
 pub fn acts_on_ones(address: u32) -> bool {
@@ -230,9 +230,9 @@ impl System {
     fn shcsr(&self, view: Security) -> u32 {
         SHCSR_FIELDS.iter().fold(0, |bits, &(bit, number, flag)| {
             let is_set = |exception| match flag {
-                Flag::Active => self.nvic.is_active(exception),
-                Flag::Pending => self.nvic.is_pending(exception),
-                Flag::Enabled => self.nvic.is_enabled(exception),
+                ScbFlag::Active => self.nvic.is_active(exception),
+                ScbFlag::Pending => self.nvic.is_pending(exception),
+                ScbFlag::Enabled => self.nvic.is_enabled(exception),
             };
             bits | bits_if(self.visible(number, view).is_some_and(is_set), 1 << bit)
         })
@@ -244,10 +244,10 @@ impl System {
             // Only Secure code can end a HardFault or an NMI this way, and only a Non-secure one.
             let may_end = self.special.security.is_secure() && !view.is_secure();
             match flag {
-                Flag::Active if number <= HARD_FAULT && (set || !may_end) => {}
-                Flag::Active => self.nvic.set_active(exception, set),
-                Flag::Pending => self.nvic.set_pending(exception, set),
-                Flag::Enabled => self.nvic.set_enabled(exception, set),
+                ScbFlag::Active if number <= HARD_FAULT && (set || !may_end) => {}
+                ScbFlag::Active => self.nvic.set_active(exception, set),
+                ScbFlag::Pending => self.nvic.set_pending(exception, set),
+                ScbFlag::Enabled => self.nvic.set_enabled(exception, set),
             }
         }
         let nvic = &self.nvic;
