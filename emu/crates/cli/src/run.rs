@@ -22,7 +22,7 @@ Examples:
   emu run runner.axf --data model.tflite@0x90000000 --data input.bin@0x92000000 --dump output.bin@0x93000000,1000
   emu run runner.elf -- -m model.pte -o out
   emu run firmware.elf --stop-at main --save-snapshot booted.snap
-  emu run --snapshot booted.snap --data input.bin@input
+  emu run --snapshot booted.snap --data input.bin@0x92000000
 
 Exit status:
   the firmware's own if it ends itself; 2 bad usage or input; 122 output cannot be written; 123 a fault;

@@ -89,7 +89,7 @@ pub trait Device: Any + Send + EncodedState {
     }
 
     /// The exit that the firmware has asked for through it, while the exit code may still be on its way.
-    fn pending_exit(&self) -> Option<Stop> {
+    fn take_pending_exit(&mut self) -> Option<Stop> {
         None
     }
 }

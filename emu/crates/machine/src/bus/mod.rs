@@ -189,8 +189,8 @@ impl Bus {
     }
 
     /// The exit that the firmware has asked for through a UART, while the exit code may still be on its way.
-    pub fn pending_exit(&self) -> Option<Stop> {
-        self.all_devices().find_map(Device::pending_exit)
+    pub fn take_pending_exit(&mut self) -> Option<Stop> {
+        self.slots.iter_mut().find_map(|slot| slot.device.as_mut()?.take_pending_exit())
     }
 
     pub fn next_wake(&self) -> Option<u64> {

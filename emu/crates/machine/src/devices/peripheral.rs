@@ -34,7 +34,7 @@ pub trait Peripheral: Stateful + Send + 'static {
         false
     }
 
-    fn pending_exit(&self) -> Option<Stop> {
+    fn take_pending_exit(&mut self) -> Option<Stop> {
         None
     }
 
@@ -98,8 +98,8 @@ impl<P: Peripheral> Device for P {
         Peripheral::reads_host_input(self)
     }
 
-    fn pending_exit(&self) -> Option<Stop> {
-        Peripheral::pending_exit(self)
+    fn take_pending_exit(&mut self) -> Option<Stop> {
+        Peripheral::take_pending_exit(self)
     }
 
     fn is_steady(&self, offset: u32) -> bool {

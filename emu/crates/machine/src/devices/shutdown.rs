@@ -83,8 +83,9 @@ impl ShutdownDetector {
         self.state.ending.as_ref().map(|ending| ending.at)
     }
 
-    pub(super) fn exit(&self) -> Option<Stop> {
-        let ending = self.state.ending.as_ref()?;
+    /// The exit is then forgotten, so that a debugger can run on, or a test reset the board.
+    pub(super) fn take_exit(&mut self) -> Option<Stop> {
+        let ending = self.state.ending.take()?;
         let code = match (ending.printed_code, ending.bytes_after.as_slice()) {
             (Some(code), _) => code,
             // A line ending or further text is no code. Where lines end in CR LF, a lone LF is none of those.
@@ -94,12 +95,11 @@ impl ShutdownDetector {
         Some(Stop::Exit { code, via: ExitRoute::Uart })
     }
 
-    /// Stops the run if its time has come. The exit is then forgotten, so that a debugger can run on.
+    /// Stops the run if its time has come.
     pub(super) fn stop_if_due(&mut self, cx: &mut Context) {
         if self.deadline().is_some_and(|time| time <= cx.now)
-            && let Some(exit) = self.exit()
+            && let Some(exit) = self.take_exit()
         {
-            self.state.ending = None;
             cx.request_stop(exit);
         }
     }
@@ -123,7 +123,7 @@ mod tests {
             let mut detector = ShutdownDetector::new(ShutdownRules { on_eot: true, tags: vec!["EXITTHESIM".into()] });
             let passed: Vec<u8> = sent.bytes().filter(|&byte| detector.passes(byte, 0)).collect();
             assert_eq!(passed, shown.as_bytes());
-            assert_eq!(detector.exit(), Some(Stop::Exit { code, via: ExitRoute::Uart }));
+            assert_eq!(detector.take_exit(), Some(Stop::Exit { code, via: ExitRoute::Uart }));
         }
     }
 }

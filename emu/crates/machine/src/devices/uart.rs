@@ -178,8 +178,8 @@ impl Peripheral for Uart {
         true
     }
 
-    fn pending_exit(&self) -> Option<Stop> {
-        self.shutdown.exit()
+    fn take_pending_exit(&mut self) -> Option<Stop> {
+        self.shutdown.take_exit()
     }
 
     fn is_volatile(&self, offset: u32) -> bool {

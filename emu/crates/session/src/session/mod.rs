@@ -206,7 +206,7 @@ impl Session {
         let mut stop = self.machine.run(limits, &mut all);
         if !stop.is_pause() && !matches!(stop, Stop::Exit { .. } | Stop::HostFailure(_)) {
             // What follows an exit through a UART is not the firmware's concern.
-            stop = self.machine.bus.pending_exit().unwrap_or(stop);
+            stop = self.machine.bus.take_pending_exit().unwrap_or(stop);
         }
         let has_ended = matches!(
             stop,

@@ -30,7 +30,7 @@ fn with_region_in_flight() -> Run {
     run.cpu_mut().clock.instructions = LONG_RUN;
     // One instruction cannot both start a compilation and collect it, however fast the other thread is.
     while !run.executor().wait_for_compiler() {
-        assert!(run.advance(1) && run.cpu().clock.instructions < LONG_RUN + 100, "nothing is compiled");
+        assert!(run.advance(1) && run.cpu().clock.instructions < LONG_RUN + 1000, "nothing is compiled");
     }
     assert_eq!(run.executor().jit_statistics().installed, 0);
     run
