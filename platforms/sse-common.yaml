@@ -58,5 +58,10 @@ devices:
   ddr_mpc: { model: mpc, base: 0x5700_2000, guards: 2G, block_size: 1M }
 
   vsocket: { model: absent, base: 0x4FEE_0000, secure_alias: 0x5FEE_0000, size: 64K }
-  vio: { model: absent, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
-  vsi: { model: absent, base: 0x4FF0_0000, secure_alias: 0x5FF0_0000, size: 512K }
+  vio: { model: vio, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
+  vsi:
+    model: vsi
+    base: 0x4FF0_0000
+    secure_alias: 0x5FF0_0000
+    size: 512K
+    optional_irqs: { vsi0: 224, vsi1: 225, vsi2: 226, vsi3: 227, vsi4: 228, vsi5: 229, vsi6: 230, vsi7: 231 }

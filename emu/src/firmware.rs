@@ -117,6 +117,30 @@ impl Firmware {
         self
     }
 
+    /// The folder with Arm's Python scripts for VSI and VIO, such as `arm_vsi0.py`.
+    pub fn scripts(mut self, folder: impl AsRef<Path>) -> Self {
+        self.config.scripts.folder = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Lets the Python files that the platform file names run, with all of this program's rights.
+    pub fn allow_scripts(mut self, is_allowed: bool) -> Self {
+        self.config.scripts.allows_platform_scripts = is_allowed;
+        self
+    }
+
+    /// The Python that runs scripts. The default is `python3` on `PATH`.
+    pub fn python(mut self, program: impl AsRef<Path>) -> Self {
+        self.config.scripts.python = Some(program.as_ref().to_owned());
+        self
+    }
+
+    /// Feeds the audio input, the first VSI, from a WAV file.
+    pub fn audio_in(mut self, path: impl AsRef<Path>) -> Self {
+        self.config.audio_input = Some(InputFile::at(path.as_ref()));
+        self
+    }
+
     /// How code is run.
     pub fn engine(mut self, engine: Engine) -> Self {
         self.config.engine = match engine {

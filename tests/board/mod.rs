@@ -9,4 +9,6 @@ mod fvp_callers;
 mod host;
 mod library;
 mod own_runner;
+mod python_devices;
 mod snapshots;
+mod virtual_io;

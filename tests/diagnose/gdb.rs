@@ -7,7 +7,7 @@ use std::process::{Child, ChildStderr, Stdio};
 use std::sync::LazyLock;
 
 use super::on_300;
-use crate::support::{Build, Program, Toolchain, arm_runner, emu, engines, prebuilt, tool};
+use crate::support::{Build, Program, Toolchain, arm_runner, emu, engines, prebuilt, root, scenario, tool};
 
 static IMAGE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
     Some(Build::new(Toolchain::Gcc)?.args(["firmware-tests/diagnose/debugged.c", "-O1"]).link("debugged"))
@@ -85,6 +85,30 @@ fn the_fvps_plug_in_waits_for_gdb() {
     let script = [("break main", ""), ("continue", "Breakpoint 1, main"), ("continue", "exited normally")];
     let Some((status, output)) = debug_on(start, &image, "auto", &script) else { return };
     assert!(status == Some(0) && output.contains("Hello"), "{status:?}: {output}");
+}
+
+#[test]
+fn running_backwards_calls_no_script_twice() {
+    let Some(_) = tool("python3") else { return };
+    let (image, directory) = (scenario("virtual-io/corstone300", "checksum"), tempfile::tempdir().unwrap());
+    let example = root().join("firmware-tests/virtual-io");
+    std::fs::copy(example.join("board.yaml"), directory.path().join("board.yaml")).unwrap();
+    let counting = "\nfirst_timer = timer\ndef timer():\n open('calls', 'a').write('x'); first_timer()\n";
+    let source = std::fs::read_to_string(example.join("checksum.py")).unwrap() + counting;
+    std::fs::write(directory.path().join("checksum.py"), source).unwrap();
+    let run = emu("run --platform board.yaml --allow-scripts").arg(&image).current_dir(&directory);
+    let script = [
+        ("break main", ""),
+        ("break printf", ""),
+        ("continue", "Breakpoint 1"),
+        ("continue", "Breakpoint 2"),
+        ("reverse-continue", "Breakpoint 1"),
+        ("continue", "Breakpoint 2"),
+        ("continue", "exited normally"),
+    ];
+    let Some(ending) = debug_on(|| Server::of(run, ""), &image, "auto", &script) else { return };
+    assert_eq!(ending, (Some(0), "crc cbf43926\n".to_owned()));
+    assert_eq!(std::fs::read(directory.path().join("calls")).unwrap(), b"x");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod platforms;
 mod records;
 mod semihosting;
 mod snapshots;
+mod virtual_io;
 
 use std::fs;
 use std::io::{self, Write};

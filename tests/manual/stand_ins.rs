@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::support::{Program, arm_runner, emu, prebuilt, root, tool, zephyr_like};
+use crate::support::{Program, arm_runner, emu, prebuilt, root, scenario, tool, wav, zephyr_like};
 
 /// Programs that would install, build or test something else, and are left out.
 const OTHER_PROGRAMS: &[&str] =
@@ -39,6 +39,7 @@ impl Workplace {
             (CORSTONE_320, prebuilt("runner/corstone320")),
             (CORSTONE_300, prebuilt("hello/corstone300")),
             (&["build/zephyr/zephyr.elf"], zephyr_like()?),
+            (&["checksum.elf"], scenario("virtual-io/corstone300", "checksum")),
             (&["matmul.elf", "matmul-clang.elf"], prebuilt("aarch64/system")),
             (&["runner.axf", "mlek_inference_runner.axf"], runner),
             (&["model.tflite", "model_vela.tflite"], case.join("model.tflite")),
@@ -60,7 +61,8 @@ impl Workplace {
         }
         let array = flat_array(&case.join("input0.bin"));
         ["image.npy", "input.npy"].iter().for_each(|name| fs::write(workplace.place(name), &array).unwrap());
-        for directory in [".cargo/bin", ".local/bin", ".local/share/bash-completion/completions"] {
+        fs::write(workplace.place("speech.wav"), wav(16000, &[0; 64])).unwrap();
+        for directory in [".cargo/bin", "vsi/python", ".local/bin", ".local/share/bash-completion/completions"] {
             fs::create_dir_all(workplace.place(directory)).unwrap();
         }
         for command in

@@ -14,3 +14,8 @@ pub fn allowed_directories() -> Vec<PathBuf> {
     let listed = std::env::var_os("EMU_ALLOW_DIRS").unwrap_or_default();
     std::env::split_paths(&listed).filter(|path| !path.as_os_str().is_empty()).collect()
 }
+
+/// `EMU_PYTHON`.
+pub fn python() -> Option<PathBuf> {
+    std::env::var_os("EMU_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from)
+}

@@ -16,6 +16,7 @@ mod profile;
 mod run;
 mod supervise;
 mod terminal;
+mod virtual_io;
 
 use std::process::ExitCode;
 

@@ -19,6 +19,7 @@ use emu_session::outputs::FileAt;
 use npu_model::Variant;
 
 use super::named_files::{NamedFiles, Use};
+use super::virtual_io::VirtualIoOptions;
 use super::{environment, terminal};
 
 #[derive(Clone, clap::Args)]
@@ -62,6 +63,8 @@ pub struct MachineOptions {
     /// Serve no semihosting calls, as on a board with no debugger
     #[arg(long)]
     no_semihosting: bool,
+    #[command(flatten)]
+    virtual_io: VirtualIoOptions,
     /// Check every access for stack, initialisation, NPU and cache mistakes, and stop at the first
     #[arg(long)]
     pub sanitize: bool,
@@ -142,6 +145,7 @@ impl MachineOptions {
         let targets = self.uart.iter().filter_map(|option| Some(option.split_once('=')?.1));
         NamedFiles::default()
             .with(Use::Read, self.image.iter().chain(&self.platform))
+            .with(Use::Read, &self.virtual_io.audio_in)
             .with(Use::Given, self.data.iter().map(|data| &data.path))
             .with(Use::Given, guest_arguments.iter().map(|argument| host::path_in(argument)))
             .with(Use::Logged, targets.filter(|target| !target.starts_with("tcp:")))
@@ -175,6 +179,7 @@ impl MachineOptions {
             shutdown: ShutdownRules { on_eot: !self.no_exit_on_eot, tags: self.exit_on.clone() },
             ..Config::default()
         };
+        self.virtual_io.apply(&mut config);
         for option in &self.uart {
             redirect_uart(option, &mut config)?;
         }

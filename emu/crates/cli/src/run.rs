@@ -25,7 +25,7 @@ Examples:
   emu run --snapshot booted.snap --data input.bin@0x92000000
 
 Exit status:
-  the firmware's own if it ends itself; 2 bad usage or input; 122 output cannot be written; 123 a fault;
+  the firmware's own if it ends itself; 2 bad usage or input; 122 an output or a script fails; 123 a fault;
   124 it can never go on, or reached a limit; 125 it needs something that is not modelled";
 
 /// Run firmware from reset to its exit

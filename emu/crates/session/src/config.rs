@@ -11,7 +11,7 @@ use std::time::Duration;
 use emu_base::files::InputFile;
 use emu_base::finding::Code;
 use emu_machine::devices::ShutdownRules;
-use emu_machine::host;
+use emu_machine::host::{self, ScriptsConfig};
 use emu_machine::machine::Engine;
 use emu_machine::platform::Platform;
 use npu_model::Variant;
@@ -50,6 +50,9 @@ pub struct Config {
     pub shutdown: ShutdownRules,
     /// By device name. A UART with no entry writes to the console, and the first also reads it.
     pub uarts: BTreeMap<String, UartConfig>,
+    pub scripts: ScriptsConfig,
+    /// A WAV file that feeds the first VSI, in place of a script.
+    pub audio_input: Option<InputFile>,
 }
 
 #[derive(Clone, Debug, Default)]

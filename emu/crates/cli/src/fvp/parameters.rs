@@ -117,7 +117,7 @@ pub const PARAMETERS: &[Parameter] = &[
     cosmetic("hostbridge.userNetPorts", ""),
     cosmetic("hostbridge.userNetSubnet", ""),
     cosmetic("hostbridge.interfaceName", ""),
-    works("v_path", "", "the run stops if the firmware uses VSI", |s, _, v| need(s, &["vsi", "vsocket"], !v.is_empty())),
+    works("v_path", "", "the folder of the Python scripts for VSI and VIO", |s, _, v| set(&mut s.v_path, Ok(v.into()))),
     works("isp_c55_camera.image_file", "", "the run stops if the firmware uses the camera", |s, _, v| need(s, &["isp", "camera"], !v.is_empty())),
     cosmetic("isp_c55_capture_ds.do_capture", "1"),
     cosmetic("isp_c55_capture_fr.do_capture", "1"),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use emu_base::Error;
 use emu_base::files::InputFile;
 use emu_machine::devices::ShutdownRules;
+use emu_machine::host::ScriptsConfig;
 use emu_machine::platform::Platform;
 use emu_session::config::{
     CommandLine, Config, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig, SocketConfig, UartConfig,
@@ -45,6 +46,7 @@ pub struct Settings {
     pub command_line: String,
     pub directory: String,
     pub heap_info: [u32; 4],
+    pub v_path: String,
     pub sram_banks: u32,
     pub sram_bank_bytes: u32,
     pub gdb: SocketAddr,
@@ -61,6 +63,7 @@ impl Settings {
             command_line: String::new(),
             directory: String::new(),
             heap_info: [0; 4],
+            v_path: String::new(),
             sram_banks: 2,
             sram_bank_bytes: 2 << 20,
             gdb: (Ipv4Addr::LOCALHOST, 10000).into(),
@@ -118,6 +121,12 @@ impl Settings {
             uses_standard_streams: true,
             semihosting: self.semihosting.then(|| self.semihosting()),
             uarts: uarts.collect(),
+            scripts: ScriptsConfig {
+                folder: (!self.v_path.is_empty()).then(|| PathBuf::from(&self.v_path)),
+                folder_may_be_missing: true,
+                allows_platform_scripts: false,
+                python: environment::python(),
+            },
             ..Config::default()
         }
     }

@@ -6,7 +6,7 @@ use emu_base::finding::Finding;
 
 use super::{Attributes, Bus, CorePins, DeviceId, Event, InterruptLine, MasterPort, Wire};
 use crate::clock::END_OF_TIME;
-use crate::host::{PortId, Received};
+use crate::host::{Host, PortId, Received};
 use crate::machine::Stop;
 
 pub struct Context<'a> {
@@ -67,6 +67,18 @@ impl Context<'_> {
 
     pub fn request_reset(&mut self) {
         self.bus.signals.request_reset();
+    }
+
+    /// An exchange with a script or the network. If it fails, the run stops and there is no answer.
+    pub fn ask_host<R>(&mut self, exchange: impl FnOnce(&mut Host) -> Result<R, Stop>) -> Option<R> {
+        let result = exchange(&mut self.bus.host);
+        self.bus.signals.findings.extend(self.bus.host.findings.drain(..));
+        let answer = result.map_err(|stop| self.request_stop(stop)).ok();
+        // Such exchanges are slow, so the run loop's next look at the time may be far off.
+        if let Err(reason) = self.bus.host.cutoff.check() {
+            self.request_stop(reason.into());
+        }
+        answer
     }
 
     /// Sends a byte to the host. If that fails, the run stops.

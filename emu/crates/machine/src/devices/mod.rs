@@ -22,6 +22,7 @@ mod system_control;
 pub mod system_timers;
 mod timing_adapter;
 mod uart;
+mod virtual_io;
 
 use emu_base::finding::{Code, Finding};
 pub use gic::{Gic, Viewer};
@@ -30,6 +31,7 @@ pub use pl011::Pl011;
 pub use registers::AbsentStop;
 pub use registry::{DeviceModel, ModelEntry, UartWiring, Wiring};
 pub use shutdown::ShutdownRules;
+pub use virtual_io::{PythonDevice, Vsi};
 
 use crate::bus::Context;
 

@@ -1,6 +1,7 @@
 //! The keys of a device in a platform file that only some models have.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use npu_model::Port;
 
@@ -8,6 +9,7 @@ use npu_model::Port;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GivenOptions {
     pub clock: Option<u32>,
+    pub script: Option<PathBuf>,
     pub values: BTreeMap<u32, u32>,
     pub guards: Option<u32>,
     pub block_size: Option<u32>,
@@ -18,6 +20,7 @@ impl GivenOptions {
     pub(super) fn keys(&self) -> Vec<&'static str> {
         let keys = [
             ("clock", self.clock.is_some()),
+            ("script", self.script.is_some()),
             ("values", !self.values.is_empty()),
             ("guards", self.guards.is_some()),
             ("block_size", self.block_size.is_some()),

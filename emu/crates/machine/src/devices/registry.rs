@@ -37,6 +37,9 @@ const MODELS: &[ModelEntry] = &[
     ModelEntry::of::<system_timers::SystemTimer>(),
     ModelEntry::of::<system_timers::SystemWatchdog>(),
     ModelEntry::of::<timing_adapter::TimingAdapter>(),
+    ModelEntry::of::<virtual_io::PythonDevice>(),
+    ModelEntry::of::<virtual_io::Vio>(),
+    ModelEntry::of::<virtual_io::Vsi>(),
 ];
 
 /// A kind of device that a platform file can ask for.

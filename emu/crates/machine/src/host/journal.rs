@@ -31,6 +31,10 @@ impl Journal {
         self.recording = true;
     }
 
+    pub(super) fn is_recording(&self) -> bool {
+        self.recording
+    }
+
     pub fn position(&self) -> u64 {
         self.position
     }

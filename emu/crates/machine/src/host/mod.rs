@@ -1,4 +1,4 @@
-//! The guest's only ways to the outside: the console, serial ports and semihosting.
+//! The guest's only ways to the outside: the console, serial ports, semihosting and scripts.
 //!
 //! Every effect on the host and every answer from it passes through [`Host::exchange`], so that a
 //! debugger can run a stretch again with the same input and no repeated output.
@@ -10,23 +10,30 @@ mod input;
 mod journal;
 mod port;
 mod sandbox;
+mod script;
 mod semihosting;
 mod socket;
 mod state;
+mod wav;
 
 use std::time::Duration;
 
 pub use arguments::{command_line, path_in, split_command_line};
 pub use console::Console;
 use emu_base::Cutoff;
+use emu_base::finding::Finding;
 pub use files::{Errno, Files, Handle};
 pub use input::Input;
 pub use journal::{Journal, Reply};
 pub use port::{PortId, Received, SerialPort};
 pub use sandbox::Sandbox;
+pub use script::{MAX_TRANSFER_BYTES, Message, ScriptId, Scripts, ScriptsConfig};
 pub use semihosting::{Refused, Semihosting};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 pub use socket::Socket;
 pub use state::HostState;
+pub use wav::{AudioFormat, Wav};
 
 use crate::machine::Stop;
 
@@ -40,6 +47,11 @@ pub struct Host {
     pub input: Input,
     /// None when semihosting is off.
     pub semihosting: Option<Semihosting>,
+    pub scripts: Scripts,
+    /// The device that plays it takes it from here.
+    pub audio_input: Option<Wav>,
+    /// What an exchange has to tell the user. The device that asked for it passes them on.
+    pub(crate) findings: Vec<Finding>,
     pub journal: Journal,
     /// It ends a wait for input and an NPU's job, as it ends a run.
     pub cutoff: Cutoff,
@@ -60,6 +72,23 @@ impl Host {
             self.journal.record(result.as_ref().ok());
         }
         result
+    }
+
+    /// The same for an answer of any shape.
+    fn exchange_value<T>(&mut self, action: impl FnOnce(&mut Host) -> Result<T, Stop>) -> Result<T, Stop>
+    where
+        T: Default + Serialize + DeserializeOwned,
+    {
+        let mut fresh = None;
+        let reply = self.exchange(|host| {
+            let value = fresh.insert(action(host)?);
+            let mut reply = Reply::default();
+            if host.journal.is_recording() {
+                reply.bytes = rmp_serde::to_vec(value).expect("plain data can be written to memory");
+            }
+            Ok(reply)
+        })?;
+        Ok(fresh.unwrap_or_else(|| rmp_serde::from_slice(&reply.bytes).unwrap_or_default()))
     }
 
     /// Shows output that does not yet end in a newline.

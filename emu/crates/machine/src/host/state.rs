@@ -33,6 +33,12 @@ impl HostState {
 }
 
 impl Host {
+    /// What the guest has begun on the host that no snapshot can hold, as the end of a sentence.
+    pub fn obstacle_to_saving(&self) -> Option<String> {
+        let script = self.scripts.first_started()?;
+        Some(format!("the script {} has started, and its state cannot be saved", script.display()))
+    }
+
     pub fn save(&self) -> HostState {
         HostState {
             console: self.console.save(),
@@ -62,6 +68,8 @@ impl Host {
             semihosting.errno = saved.errno;
             semihosting.reads_past_end = saved.reads_past_end;
         }
+        // No snapshot is from after a script's start.
+        self.scripts.end_all();
         self.console.load(&state.console);
         self.input.load(&state.input);
         for (port, &awaited) in self.ports.iter_mut().zip(&state.awaited_ports) {

@@ -8,7 +8,7 @@ use npu_model::Variant;
 
 use super::{Engine, Machine};
 use crate::bus::{Bus, RamSpec, Span};
-use crate::devices::{UartWiring, Wiring};
+use crate::devices::{PythonDevice, UartWiring, Wiring};
 use crate::host::Host;
 use crate::platform::{MemorySpec, Platform};
 
@@ -37,6 +37,11 @@ impl Machine {
             add_memory(&mut bus, memory)?;
         }
         for spec in &platform.devices {
+            if spec.model.is::<PythonDevice>()
+                && let Some(script) = &spec.options.script
+            {
+                bus.host.scripts.check_platform_script(&spec.name, script)?;
+            }
             let wiring = Wiring {
                 name: &spec.name,
                 size: spec.place.size,

@@ -1,6 +1,6 @@
 //! Merges a file with those that it extends, and checks that the result is a possible board.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
 use emu_base::Error;
@@ -115,6 +115,7 @@ fn platform(name: &str, layer: &Layer) -> Result<Platform, Mistake> {
     check_layout(&platform)?;
     check_counter(&platform.devices)?;
     check_interrupts_differ(&platform.devices)?;
+    connect_optional_interrupts(&mut platform, layer);
     Ok(platform)
 }
 
@@ -197,6 +198,20 @@ fn check_counter(devices: &[DeviceSpec]) -> Result<(), Mistake> {
     }
 }
 
+/// These give way to all else that the files say, so a built-in platform can gain one and break no file that extends it.
+fn connect_optional_interrupts(platform: &mut Platform, layer: &Layer) {
+    let mut taken: BTreeSet<u16> = platform.devices.iter().flat_map(|device| device.irqs.values().copied()).collect();
+    for (name, own) in &layer.devices.0 {
+        let Some(device) = platform.devices.iter_mut().find(|device| device.name == *name) else { continue };
+        for (output, Parsed(number)) in &own.optional_irqs.0 {
+            let is_free = device.model.interrupts.contains(&output.as_str()) && !device.irqs.contains_key(output);
+            if is_free && *number < platform.cpu.irq_count.into() && taken.insert(*number as u16) {
+                device.irqs.insert(output.clone(), *number as u16);
+            }
+        }
+    }
+}
+
 /// One output would hide the other's level.
 fn check_interrupts_differ(devices: &[DeviceSpec]) -> Result<(), Mistake> {
     let mut owners = BTreeMap::new();
@@ -259,6 +274,7 @@ fn device(name: &str, layer: &DeviceLayer, cpu: &CoreConfig) -> Result<DeviceSpe
     let place = placement(key, bases, or(layer.size, Size(PAGE)), 4)?;
     let options = GivenOptions {
         clock: layer.clock.map(|Parsed(hz)| hz),
+        script: layer.script.clone().map(|Parsed(path)| path),
         values: layer.values.0.iter().map(|&(offset, Parsed(value))| (offset, value)).collect(),
         guards: layer.guards.map(|Parsed(Size(bytes))| bytes),
         block_size: layer.block_size.map(|Parsed(Size(bytes))| bytes),

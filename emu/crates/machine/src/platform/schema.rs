@@ -1,5 +1,7 @@
 //! What one platform file may say. Every field is optional, since a file may extend another.
 
+use std::path::PathBuf;
+
 use npu_model::{Family, Port, Variant};
 use serde::Deserialize;
 
@@ -73,6 +75,8 @@ layers! {
         size: Field<Size>,
         irq: Field<u32>,
         irqs: Entries<String, Parsed<u32>>,
+        optional_irqs: Entries<String, Parsed<u32>>,
+        script: Field<PathBuf>,
         clock: Field<u32>,
         values: Entries<u32, Parsed<u32>>,
         guards: Field<Size>,

@@ -108,6 +108,12 @@ impl Source {
         let mut source = Source { file, layer: Layer::default() };
         source.check_brackets()?;
         source.layer = serde_yaml::from_str(&source.file.text).map_err(|error| source.explain(&error))?;
+        let directory = Path::new(&source.file.name).parent().unwrap_or(Path::new(""));
+        for (_, device) in &mut source.layer.devices.0 {
+            if let Some(script) = &mut device.script {
+                script.0 = directory.join(&script.0);
+            }
+        }
         Ok(source)
     }
 

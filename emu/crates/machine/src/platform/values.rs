@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 
 use emu_base::units;
 use npu_model::{Family, Port, Variant};
@@ -35,6 +36,13 @@ impl Word for String {
     const EXPECTED: &str = "a name";
     fn parse(text: &str) -> Result<String, String> {
         Ok(text.to_lowercase())
+    }
+}
+
+impl Word for PathBuf {
+    const EXPECTED: &str = "a path";
+    fn parse(text: &str) -> Result<PathBuf, String> {
+        Ok(text.into())
     }
 }
 

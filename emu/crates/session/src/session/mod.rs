@@ -164,6 +164,7 @@ impl Session {
 
     /// A warm reset from outside. It also clears an NPU job that was cut off.
     pub fn reset(&mut self) {
+        self.machine.bus.host.cutoff = Cutoff::new(self.limits.timeout, Arc::default());
         self.machine.reset();
         self.note_interference();
     }
@@ -220,6 +221,8 @@ impl Session {
         if has_ended {
             checker.conclude(&mut self.machine);
         }
+        // A debugger may yet reach a script, and this time limit is not for that.
+        self.machine.bus.host.cutoff = Cutoff::default();
         self.machine.bus.host.flush().err().unwrap_or(stop)
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use emu_base::{Error, ErrorKind, files};
-use emu_machine::devices::UartWiring;
-use emu_machine::host::{self, Console, Host, Input, Sandbox, Semihosting, SerialPort, Socket};
+use emu_machine::devices::{UartWiring, Vsi};
+use emu_machine::host::{self, Console, Host, Input, Sandbox, Scripts, Semihosting, SerialPort, Socket, Wav};
 use emu_machine::machine::Fittings;
 use emu_machine::platform::Platform;
 
@@ -20,6 +20,8 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
         host.input = Input::stdin();
     }
     host.semihosting = config.semihosting.as_ref().map(|config| semihosting(config, setup)).transpose()?;
+    host.scripts = scripts(config)?;
+    host.audio_input = audio_input(config, &setup.platform)?;
     Ok(Fittings {
         engine: config.engine,
         npu: setup.npu,
@@ -28,6 +30,24 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
         entry_point: setup.images[0].entry.unwrap_or(0),
         allowed: config.allowed.clone(),
     })
+}
+
+fn scripts(config: &Config) -> Result<Scripts, Error> {
+    if let Some(folder) = &config.scripts.folder
+        && !config.scripts.folder_may_be_missing
+    {
+        std::fs::read_dir(folder).map_err(|cause| Error::reading(folder, cause))?;
+    }
+    Ok(Scripts::new(config.scripts.clone()))
+}
+
+fn audio_input(config: &Config, platform: &Platform) -> Result<Option<Wav>, Error> {
+    let Some(file) = &config.audio_input else { return Ok(None) };
+    if !platform.devices.iter().any(|device| device.model.is::<Vsi>()) {
+        let problem = format!("{} has no VSI that could play {}", platform.name, file.path.display());
+        return Err(Error::usage(problem, "use one of the Corstone platforms"));
+    }
+    Wav::open(file).map(Some)
 }
 
 fn semihosting(config: &SemihostingConfig, setup: &Setup) -> Result<Semihosting, Error> {

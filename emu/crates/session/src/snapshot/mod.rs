@@ -71,6 +71,10 @@ impl Session {
             let problem = "no snapshot can be taken, since an NPU job was cut off half done";
             return Err(Error::new(ErrorKind::Snapshot, problem));
         }
+        if let Some(obstacle) = self.machine.bus.host.obstacle_to_saving() {
+            let error = Error::new(ErrorKind::Snapshot, format!("no snapshot can be taken, since {obstacle}"));
+            return Err(error.with_help("take it earlier, for instance at main"));
+        }
         let state = State {
             machine: self.machine.save(None).ok_or_else(not_a_cortex_m)?,
             host: self.machine.bus.host.save(),

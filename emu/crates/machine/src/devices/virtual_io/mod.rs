@@ -1,0 +1,12 @@
+//! The FVPs' devices that lead to the host, as Arm Virtual Hardware describes them, and the user's own in Python.
+
+mod arm_script;
+mod audio_file;
+mod memory;
+mod python;
+mod vio;
+mod vsi;
+
+pub use python::PythonDevice;
+pub use vio::Vio;
+pub use vsi::Vsi;
