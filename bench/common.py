@@ -2,6 +2,7 @@
 
 import functools
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(os.environ.get("EMU_TEST_TOOLS", ROOT / "target/tools"))
 CORPUS = Path(os.environ.get("EMU_CORPUS", ROOT.parent / "shared/corpus"))
 LIMIT_REACHED = 124
+QEMU = ["qemu-system-arm", "-M", "mps3-an547", "-nographic", "-semihosting", "-kernel"]
 
 Command = Sequence[str | Path]
 
@@ -56,12 +58,18 @@ class Usage:
     output: bytes
 
 
+def children_cpu_seconds() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def usage(command: Command) -> Usage:
-    """GNU time measures it, because a child of this process would start with this process's own peak of memory."""
-    timed: Command = ["time", "--quiet", "--format=\\n%U %S %M", *command]
+    """GNU time measures the memory, because a child of this process would start with this process's own peak."""
+    timed: Command = ["time", "--quiet", "--format=\\n%M", *command]
+    before = children_cpu_seconds()
     done = finish(timed, (0, LIMIT_REACHED))
-    user, system, kibibytes = map(float, done.stderr.split()[-3:])
-    return Usage(user + system, kibibytes / 1024, done.stdout)
+    kibibytes = int(done.stderr.split()[-1])
+    return Usage(children_cpu_seconds() - before, kibibytes / 1024, done.stdout)
 
 
 def best_times(rounds: int, *timers: Callable[[], float]) -> list[float]:

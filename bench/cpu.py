@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from common import (
+    QEMU,
     ROOT,
     Command,
     arm_runner,
@@ -24,12 +25,12 @@ PROGRAMS = [
     ("integer", "branchy integer code with calls", 1.5),
     ("scalar_float", "scalar float and double", 2),
     ("interrupts", "interrupts and context switches", 3),
+    ("syscalls", "an RTOS's system calls", 3),
     ("copies", "copies and fills", 10),
     ("helium_int8", "Helium int8 kernels", 10),
     ("vector_float", "vectorised float", 10),
 ]
 ENGINES = ["auto", "jit", "interp", "unicorn"]
-QEMU = ["qemu-system-arm", "-M", "mps3-an547", "-nographic", "-semihosting", "-kernel"]
 
 # The platform, runtime and NPU of each of Arm's runners, and a model that it can run.
 RUNNERS = [

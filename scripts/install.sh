@@ -88,6 +88,14 @@ install_cmsis_dsp() {
   mv "$download/cmsisdsp-1.10.3" "$tools/cmsis-dsp"
 }
 
+# The benchmarks compile Lua, SQLite and others from the C sources in their crates, which are only unpacked.
+install_benchmark_sources() {
+  cmp -s bench/programs/Cargo.lock "$tools/crates/Cargo.lock" && return
+  say "Downloading the crates of bench/programs/Cargo.toml, into $tools/crates"
+  cargo vendor --quiet --locked --manifest-path bench/programs/Cargo.toml "$tools/crates" >/dev/null
+  cp bench/programs/Cargo.lock "$tools/crates/"
+}
+
 install_test_tools() {
   install_build_tools
   # shellcheck disable=SC2046 # one package a word
