@@ -207,7 +207,10 @@ fn redirect_uart(option: &str, config: &mut Config) -> Result<(), Error> {
         address: parse_listen_address(address).map_err(|problem| Error::new(ErrorKind::Usage, problem))?,
         ports_to_try: 1,
         opens_at_once: true,
-        announce: Arc::new(move |address| terminal::say(format_args!("{name} is listening on {address}"))),
+        announce: Arc::new(move |address| {
+            terminal::say(format_args!("{name} is listening on {address}"));
+            None
+        }),
     });
     Ok(())
 }

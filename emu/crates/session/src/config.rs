@@ -23,6 +23,7 @@ use crate::diagnose::Scrutiny;
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     /// The first names the run. With a snapshot there may be none; any that are given must be its own.
+    /// Without either, `data` must hold the vector table.
     pub images: Vec<InputFile>,
     /// The run goes on from here, and not from reset.
     pub snapshot: Option<Snapshot>,
@@ -178,8 +179,8 @@ pub struct SocketConfig {
     pub ports_to_try: u16,
     /// Otherwise no port is taken until the firmware asks for input.
     pub opens_at_once: bool,
-    /// Is told where it listens.
-    pub announce: Arc<dyn Fn(SocketAddr) + Send + Sync + RefUnwindSafe>,
+    /// Is told where it listens. It may give a line for standard output.
+    pub announce: Arc<dyn Fn(SocketAddr) -> Option<String> + Send + Sync + RefUnwindSafe>,
 }
 
 impl fmt::Debug for SocketConfig {

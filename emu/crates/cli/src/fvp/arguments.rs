@@ -54,7 +54,10 @@ pub struct FvpArguments {
     /// List the parameters
     #[arg(short, long)]
     pub list_params: bool,
-    /// Write that list to a file
+    /// List the core, the memories and the devices
+    #[arg(long, conflicts_with = "list_params")]
+    pub list_instances: bool,
+    /// Write either list to a file
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Print the version

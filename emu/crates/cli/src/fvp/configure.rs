@@ -14,6 +14,13 @@ use super::settings::Settings;
 const PREFIXES: &[&str] = &["cpu_core.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
 /// The older plug-in's name for `GDBServer`.
 const OLD_GDB_PREFIX: &str = "remote_connection.gdbremoteconnection.";
+/// Here emu differs from the FVP on purpose, and a whole listing used as a file of parameters must not undo that.
+const OWN_DEFAULTS: &[&str] = &[
+    "cpu0.semihosting-heap_limit",
+    "cpu0.semihosting-stack_base",
+    "cpu0.semihosting-stack_limit",
+    "telnetterminal#.start_port",
+];
 const UARTS: usize = 6;
 const MAX_WARNINGS: usize = 20;
 
@@ -35,17 +42,12 @@ impl Parameter {
 
     /// Its names as `model`'s FVP spells them.
     fn full_names(&self, model: FvpModel) -> impl Iterator<Item = String> {
-        let on_mps4 = matches!(model.platform, "corstone315" | "corstone320");
-        let prefix = match (self.name.split('.').next().unwrap_or_default(), on_mps4) {
-            ("core_clk" | "NSC_CFG_0" | "NSC_CFG_1" | "vis_hdlcd" | "GDBServer", _) | ("cpu0" | "ethosu", false) => "",
-            ("cpu0" | "ethosu" | "iotss3_systemcontrol" | "NUMVMBANK" | "VM_BANK_SIZE", true) => {
-                "mps4_board.subsystem."
-            }
-            ("iotss3_systemcontrol" | "NUMVMBANK" | "VM_BANK_SIZE", false) => "mps3_board.sse300.",
-            (_, true) => "mps4_board.",
-            (_, false) => "mps3_board.",
-        };
-        self.instances().map(move |name| format!("{prefix}{name}"))
+        self.instances().map(move |name| model.board.full_name(&name))
+    }
+
+    /// Whether a line that repeats the FVP's default leaves this as it would be with no line at all.
+    fn ignores_listed_default(&self, value: &str) -> bool {
+        value.is_empty() || OWN_DEFAULTS.contains(&self.name)
     }
 }
 
@@ -61,23 +63,34 @@ pub fn configure(model: FvpModel, assignments: &[Assignment]) -> Result<(Setting
         }
     }
     let mut settings = Settings::new(model)?;
-    // A line that repeats the FVP's default asks for nothing, and some of those defaults suit no real firmware.
-    for (&(index, number), assignment) in known.iter().filter(|(_, assignment)| !assignment.is_listed_default) {
-        let Parameter { effect, default, description, .. } = &PARAMETERS[index];
-        let value = &assignment.value;
-        let result = match effect {
-            Effect::Works(set) => set(&mut settings, number, value),
+    let mut refused_defaults = Vec::new();
+    for (&(index, number), assignment) in &known {
+        let parameter @ Parameter { effect, default, description, .. } = &PARAMETERS[index];
+        let Assignment { origin, name, value, is_listed_default } = assignment;
+        if *is_listed_default && parameter.ignores_listed_default(value) {
+            continue;
+        }
+        let apply = |settings: &mut Settings| match effect {
+            Effect::Works(set) => set(settings, number, value),
             Effect::OnlyDefault if !same_value(value, default) => {
                 Err(format!("only {default} is supported: {description}"))
             }
             _ => Ok(()),
         };
-        let Assignment { origin, name, .. } = assignment;
-        result.map_err(|problem| {
-            Error::new(ErrorKind::Usage, format!("{origin}: cannot set {name} to `{value}`: {problem}"))
-        })?;
+        // A setter that fails may have done half its work.
+        let mut changed = settings.clone();
+        let Err(problem) = apply(&mut changed) else {
+            settings = changed;
+            continue;
+        };
+        let message = format!("{origin}: cannot set {name} to `{value}`: {problem}");
+        if !is_listed_default {
+            return Err(Error::new(ErrorKind::Usage, message));
+        }
+        let note = "the line repeats the default in its comment, so the run goes on without it";
+        refused_defaults.push(Finding::warning(Code::UnknownParameter, message).note(note));
     }
-    Ok((settings, warnings(model, &unknown)))
+    Ok((settings, [refused_defaults, warnings(model, &unknown)].concat()))
 }
 
 fn warnings(model: FvpModel, unknown: &[&Assignment]) -> Vec<Finding> {

@@ -4,8 +4,11 @@
 //! of ours starts that way on a good run, and a bad run always prints one that does.
 
 mod arguments;
+mod board;
 mod configure;
 pub mod dry_run;
+mod instances;
+mod judge;
 mod names;
 mod parameters;
 mod settings;
@@ -17,10 +20,12 @@ use std::time::Instant;
 
 use arguments::{FvpArguments, FvpCommandLine};
 use emu_base::finding::{Finding, Severity};
-use emu_base::{Error, ErrorKind, files, status};
-use emu_machine::machine::{ExitRoute, Stop};
+use emu_base::{Error, ErrorKind, files};
+use emu_machine::machine::Stop;
+use emu_session::config::LimitsConfig;
 use emu_session::outputs::Outputs;
 use emu_session::{Session, Verdict};
+use judge::FvpJudge;
 use names::FvpModel;
 pub use names::of_program;
 use settings::Settings;
@@ -83,10 +88,11 @@ fn try_as(name: &str, words: Vec<OsString>) -> Outcome {
     let arguments = &command_line.arguments;
     if arguments.version {
         terminal::print(format!("Fast Models [{FVP_RELEASE}] compatible: this is emu {EMU_VERSION}, not Arm's FVP\n"))?;
-    } else if arguments.list_params {
+    } else if arguments.list_params || arguments.list_instances {
+        let listing = if arguments.list_params { configure::listing(model) } else { instances::listing(model)? };
         match &arguments.output {
-            Some(path) => files::write(path, configure::listing(model).as_bytes())?,
-            None => terminal::print(configure::listing(model))?,
+            Some(path) => files::write(path, listing.as_bytes())?,
+            None => terminal::print(listing)?,
         }
     } else {
         let report = arguments.report.as_deref();
@@ -103,6 +109,7 @@ fn try_as(name: &str, words: Vec<OsString>) -> Outcome {
 struct FvpRun<'a> {
     arguments: &'a FvpArguments,
     settings: Settings,
+    limits: LimitsConfig,
     session: Session,
     outputs: Outputs,
 }
@@ -117,13 +124,13 @@ impl<'a> FvpRun<'a> {
             ));
         }
         let config = settings.config(command_line);
-        if config.images.is_empty() {
+        if config.images.is_empty() && config.data.is_empty() {
             return Err(Error::usage("there is no firmware to run", "name an image with -a FILE"));
         }
         let mut session = Session::new(&config)?;
         session.machine.bus.signals.findings.extend(warnings);
         let outputs = Outputs::new(arguments.outputs().config(), &session)?;
-        Ok(Self { arguments, settings, session, outputs })
+        Ok(Self { arguments, settings, limits: config.limits, session, outputs })
     }
 
     fn execute(mut self) -> Outcome {
@@ -141,7 +148,7 @@ impl<'a> FvpRun<'a> {
         if !self.arguments.plugin.is_empty() {
             supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut [])?;
         }
-        let judge = FvpJudge::new(self.arguments, &self.settings, found_before);
+        let judge = FvpJudge::new(self.limits, &self.settings, found_before);
         let mut verdict =
             supervise::run_and_judge(&mut self.session, &limits, &mut [], |verdict| judge.revise(verdict));
         self.outputs.write(&self.session, &mut verdict, None);
@@ -178,41 +185,3 @@ fn is_gdb_plugin(path: &Path) -> bool {
     path.file_stem().is_some_and(|name| name == "GDBServer" || name == "GDBRemoteConnection")
 }
 
-/// Turns `emu run`'s verdict into the one that an FVP's caller expects.
-struct FvpJudge {
-    /// The script means the run to go on after the firmware has done its work.
-    idling_is_normal: bool,
-    /// How many findings are about the files and not about the run.
-    found_before: usize,
-}
-
-impl FvpJudge {
-    fn new(arguments: &FvpArguments, settings: &Settings, found_before: usize) -> Self {
-        let ends_by_simulated_time = arguments.simlimit.is_some() || arguments.cyclelimit.is_some();
-        let never_ends = !settings.lets_firmware_exit() && arguments.timelimit.is_none();
-        Self { idling_is_normal: ends_by_simulated_time || never_ends, found_before }
-    }
-
-    fn revise(&self, verdict: &mut Verdict) {
-        let is_normal_end = match verdict.stop {
-            Stop::Exit { via, .. } => via == ExitRoute::Uart || verdict.status == 0,
-            Stop::CycleLimit => true,
-            Stop::Asleep | Stop::Spinning => self.idling_is_normal && verdict.status == status::STUCK_OR_LIMIT,
-            _ => false,
-        };
-        if !is_normal_end {
-            return;
-        }
-        if !matches!(verdict.stop, Stop::Exit { .. })
-            && let Some(reason) = verdict.findings.last_mut()
-        {
-            reason.severity = Severity::Warning;
-        }
-        let found_errors = verdict
-            .findings
-            .iter()
-            .skip(self.found_before)
-            .any(|f| f.severity == Severity::Error && !emu_session::diagnose::is_about_the_image(f));
-        verdict.status = if found_errors { status::FAULT } else { 0 };
-    }
-}

@@ -7,8 +7,11 @@ use std::{fs, io};
 use emu_base::{Error, ErrorKind, units};
 use npu_model::{Family, Variant};
 
+use super::board::Board;
+
 #[derive(Clone, Copy, Debug)]
 pub struct FvpModel {
+    pub board: Board,
     pub platform: &'static str,
     pub family: Family,
     /// The size when neither `num_macs` nor a model gives one.
@@ -17,21 +20,21 @@ pub struct FvpModel {
 
 /// Each name also exists with `VHT_` for `FVP_`, from Arm Virtual Hardware.
 const MODELS: &[(&str, FvpModel)] = &[
-    ("Corstone_SSE-300", model("corstone300", Family::U55, 128)),
-    ("Corstone_SSE-300_Ethos-U55", model("corstone300", Family::U55, 128)),
-    ("Corstone_SSE-300_Ethos-U65", model("corstone300", Family::U65, 512)),
-    ("MPS3_Corstone_SSE-300", model("corstone300", Family::U55, 128)),
-    ("Corstone_SSE-310", model("corstone310", Family::U55, 128)),
-    ("Corstone_SSE-310_Ethos-U65", model("corstone310", Family::U65, 512)),
-    ("Corstone_SSE-315", model("corstone315", Family::U65, 256)),
-    ("Corstone_SSE-320", model("corstone320", Family::U85, 256)),
+    ("Corstone_SSE-300", model(Board::Mps3, "corstone300", Family::U55, 128)),
+    ("Corstone_SSE-300_Ethos-U55", model(Board::Mps3, "corstone300", Family::U55, 128)),
+    ("Corstone_SSE-300_Ethos-U65", model(Board::Mps3, "corstone300", Family::U65, 512)),
+    ("MPS3_Corstone_SSE-300", model(Board::Mps3, "corstone300", Family::U55, 128)),
+    ("Corstone_SSE-310", model(Board::Mps3, "corstone310", Family::U55, 128)),
+    ("Corstone_SSE-310_Ethos-U65", model(Board::Mps3, "corstone310", Family::U65, 512)),
+    ("Corstone_SSE-315", model(Board::Mps4, "corstone315", Family::U65, 256)),
+    ("Corstone_SSE-320", model(Board::Mps4, "corstone320", Family::U85, 256)),
 ];
 const PREFIXES: [&str; 2] = ["FVP_", "VHT_"];
 /// ExecuTorch's set-up checks that this is on PATH, even for Cortex-M targets.
 const CORSTONE_1000: &str = "FVP_Corstone-1000-A320";
 
-const fn model(platform: &'static str, family: Family, macs: u32) -> FvpModel {
-    FvpModel { platform, family, macs }
+const fn model(board: Board, platform: &'static str, family: Family, macs: u32) -> FvpModel {
+    FvpModel { board, platform, family, macs }
 }
 
 fn all() -> impl Iterator<Item = (String, FvpModel)> {

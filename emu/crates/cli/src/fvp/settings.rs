@@ -1,6 +1,5 @@
 //! What an FVP's parameters add up to, and the configuration that follows from it.
 
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -37,6 +36,7 @@ pub struct UartSettings {
     pub quiet: bool,
 }
 
+#[derive(Clone)]
 pub struct Settings {
     pub model: FvpModel,
     pub platform: Platform,
@@ -70,9 +70,9 @@ impl Settings {
         })
     }
 
-    /// Whether the script has given the firmware any way to end the run.
-    pub fn lets_firmware_exit(&self) -> bool {
-        self.semihosting || self.uarts.iter().any(|uart| uart.shutdown.on_eot || !uart.shutdown.tags.is_empty())
+    /// Whether the script lets the firmware end the run through a UART.
+    pub fn has_uart_shutdown(&self) -> bool {
+        self.uarts.iter().any(|uart| uart.shutdown.on_eot || !uart.shutdown.tags.is_empty())
     }
 
     pub fn name_files(&self, files: NamedFiles) -> NamedFiles {
@@ -155,12 +155,8 @@ impl UartSettings {
     fn socket(&self, number: usize, usual_port: u16) -> SocketConfig {
         let quiet = self.quiet;
         let announce = move |address: SocketAddr| {
-            if !quiet {
-                let line =
-                    format!("telnetterminal{number}: Listening for serial connection on port {}", address.port());
-                // A closed stream is noticed at the guest's next output.
-                writeln!(std::io::stdout(), "{line}").ok();
-            }
+            let line = format!("telnetterminal{number}: Listening for serial connection on port {}", address.port());
+            if quiet { None } else { Some(line) }
         };
         SocketConfig {
             address: (Ipv4Addr::LOCALHOST, self.start_port.unwrap_or(usual_port)).into(),

@@ -1,6 +1,7 @@
 //! Where the guest's console output goes: to standard output, or into memory.
 
 use std::io::{self, Write};
+use std::time::{Duration, Instant};
 
 use emu_base::digest::Digest;
 use emu_base::{Error, ErrorKind};
@@ -13,6 +14,8 @@ const MAX_CAPTURED_BYTES: usize = 1 << 30;
 const MAX_UNWRITTEN_BYTES: usize = 8 << 10;
 /// After this many lines in one burst, the rest are written in blocks.
 const PROMPT_LINES: u32 = 200;
+/// How long a line of ours waits for the guest to end its own. That may be a prompt, which waits for our line's reader.
+const NOTICE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The default console captures.
 #[derive(Default)]
@@ -21,6 +24,10 @@ pub struct Console {
     bytes: Vec<u8>,
     to_stdout: bool,
     mid_line: bool,
+    /// The last byte that has reached standard output was not a newline.
+    has_written_part_of_line: bool,
+    /// Lines of ours that wait for the guest's line to end, and since when.
+    notices: Option<(String, Instant)>,
     lines_in_burst: u32,
     /// Of all the output so far.
     pub digest: Digest,
@@ -76,6 +83,17 @@ impl Console {
         self.awaited.take_if(appeared).map_or(Ok(()), |_| Err(Stop::Paused))
     }
 
+    /// Puts a line of ours on standard output between two of the guest's, which scripts match whole.
+    pub fn interject(&mut self, line: &str) -> Result<(), Error> {
+        if !self.to_stdout {
+            return Ok(());
+        }
+        let (notices, _) = self.notices.get_or_insert_with(|| (String::new(), Instant::now()));
+        notices.push_str(line);
+        notices.push('\n');
+        if self.has_written_part_of_line { Ok(()) } else { self.write_notices() }
+    }
+
     pub(super) fn save(&self) -> SavedConsole {
         SavedConsole { captured: if self.to_stdout { Vec::new() } else { self.bytes.clone() }, digest: self.digest }
     }
@@ -91,23 +109,48 @@ impl Console {
     /// Writes all that is waiting, and ends the burst.
     pub(super) fn catch_up(&mut self) -> Result<(), Stop> {
         self.lines_in_burst = 0;
-        self.flush()
+        self.flush()?;
+        if self.notices.as_ref().is_some_and(|(_, since)| since.elapsed() > NOTICE_PATIENCE) {
+            self.write_out(b"\n")?;
+            self.write_notices()?;
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<(), Stop> {
         if !self.to_stdout || self.bytes.is_empty() {
             return Ok(());
         }
+        let bytes = std::mem::take(&mut self.bytes);
+        let mut rest = bytes.as_slice();
+        if self.notices.is_some()
+            && let Some(newline) = memchr::memchr(b'\n', rest)
+        {
+            self.write_out(&rest[..=newline])?;
+            self.write_notices()?;
+            rest = &rest[newline + 1..];
+        }
+        Ok(self.write_out(rest)?)
+    }
+
+    fn write_notices(&mut self) -> Result<(), Error> {
+        match self.notices.take() {
+            Some((lines, _)) => self.write_out(lines.as_bytes()),
+            None => Ok(()),
+        }
+    }
+
+    fn write_out(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let Some(&last) = bytes.last() else { return Ok(()) };
+        self.has_written_part_of_line = last != b'\n';
         if let Some(prepare) = self.before_next_write.take() {
             prepare();
         }
         let mut stdout = io::stdout().lock();
-        let result = stdout.write_all(&self.bytes).and_then(|()| stdout.flush());
-        self.bytes.clear();
-        result.map_err(|cause| {
+        stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|cause| {
             let error = Error::of_standard_output(cause);
             self.closed = error.kind() == ErrorKind::ClosedPipe;
-            error.into()
+            error
         })
     }
 }

@@ -50,10 +50,10 @@ impl Input {
         self.queue.extend(bytes);
     }
 
-    /// Starts to read the source, if that has not happened yet.
-    pub(super) fn open(&mut self) -> Result<(), Error> {
+    /// Starts to read the source, if that has not happened yet. Returns the line that announces a socket, if any.
+    pub(super) fn open(&mut self) -> Result<Option<String>, Error> {
         if matches!(self.source, InputSource::Ended | InputSource::Open { .. }) {
-            return Ok(());
+            return Ok(None);
         }
         let (sender, chunks) = channel::bounded(4);
         let mut patience = Duration::ZERO;
@@ -61,7 +61,7 @@ impl Input {
             InputSource::UnopenedSocket(socket) => socket.listen(sender),
             _ => {
                 patience = if io::stdin().is_terminal() { patience } else { PATIENCE };
-                thread::Builder::new().spawn(move || forward(io::stdin(), &sender)).map(drop)
+                thread::Builder::new().spawn(move || forward(io::stdin(), &sender)).map(|_| None)
             }
         };
         self.source = InputSource::Open { chunks, patience, ran_dry: false };

@@ -53,7 +53,8 @@ impl SerialPort {
         self.reads_console = false;
     }
 
-    pub fn open(&mut self) -> Result<(), Error> {
+    /// Returns the line that announces its socket, if any.
+    pub fn open(&mut self) -> Result<Option<String>, Error> {
         self.input.open()
     }
 
@@ -105,8 +106,10 @@ impl Host {
         let poll = |host: &mut Host| {
             host.ports[index].awaited |= listening;
             if listening {
+                if let Some(notice) = host.input_of(index).open()? {
+                    host.console.interject(&notice)?;
+                }
                 host.flush()?;
-                host.input_of(index).open()?;
             } else if host.ports[index].reads_console && !host.ports[index].awaited {
                 // The console's input may be meant for semihosting.
                 return Ok(Reply::default());

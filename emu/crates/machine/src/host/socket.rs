@@ -19,23 +19,25 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Socket {
     address: SocketAddr,
     ports_to_try: u16,
-    announce: Box<dyn FnOnce(SocketAddr) + Send>,
+    announce: Box<dyn FnOnce(SocketAddr) -> Option<String> + Send>,
     pub(super) peer: Peer,
 }
 
 impl Socket {
     /// Takes the first free one of `ports_to_try` ports from `address`, and tells `announce` which.
-    pub fn new(address: SocketAddr, ports_to_try: u16, announce: impl FnOnce(SocketAddr) + Send + 'static) -> Self {
+    /// That may give a line for the console.
+    pub fn new(address: SocketAddr, ports_to_try: u16, announce: impl FnOnce(SocketAddr) -> Option<String> + Send + 'static) -> Self {
         Self { address, ports_to_try, announce: Box::new(announce), peer: Peer::default() }
     }
 
-    pub(super) fn listen(self, sender: Sender<Vec<u8>>) -> io::Result<()> {
+    /// Returns the line that announces it, if any.
+    pub(super) fn listen(self, sender: Sender<Vec<u8>>) -> io::Result<Option<String>> {
         let Self { address, ports_to_try, announce, peer } = self;
         let ports = (address.port()..=u16::MAX).take(ports_to_try.into());
         let candidates: Vec<_> = ports.map(|port| SocketAddr::new(address.ip(), port)).collect();
         let listener = TcpListener::bind(candidates.as_slice())
             .map_err(|error| io::Error::new(ErrorKind::AddrInUse, format!("cannot listen on {address}: {error}")))?;
-        announce(listener.local_addr()?);
+        let notice = announce(listener.local_addr()?);
         let serve = move || {
             for stream in listener.incoming().map_while(Result::ok) {
                 if peer.attach(&stream).is_ok() {
@@ -43,7 +45,8 @@ impl Socket {
                 }
             }
         };
-        thread::Builder::new().spawn(serve).map(drop)
+        thread::Builder::new().spawn(serve)?;
+        Ok(notice)
     }
 }
 

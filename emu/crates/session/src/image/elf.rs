@@ -5,7 +5,7 @@ use std::ops::Range;
 use goblin::container::Ctx;
 use goblin::elf::header::{self, Header};
 use goblin::elf::program_header::{PT_LOAD, ProgramHeader};
-use goblin::elf::section_header::{SHF_TLS, SHT_NOBITS, SHT_NULL, SHT_SYMTAB, SectionHeader};
+use goblin::elf::section_header::{SHF_TLS, SHT_NOBITS, SHT_NULL, SHT_REL, SHT_RELA, SHT_SYMTAB, SectionHeader};
 use goblin::elf::{Elf, Sym, Symtab, sym};
 
 use super::{Architecture, Binding, Image, Malformed, Section, Segment, Symbol, SymbolKind};
@@ -26,8 +26,12 @@ pub fn is_elf(bytes: &[u8]) -> bool {
 
 pub fn parse(bytes: Vec<u8>) -> Result<Image, Malformed> {
     let file = File::new(&bytes)?;
-    let architecture = file.architecture()?;
     let entry = u32::try_from(file.header.e_entry).ok();
+    if let Some(segments) = file.converted_segments()? {
+        let entry = entry.filter(|&address| address != 0);
+        return Ok(Image { entry, segments, bytes, ..Image::default() });
+    }
+    let architecture = file.architecture()?;
     let segments = file.segments()?;
     let sections = file.sections(&segments)?;
     Ok(Image { architecture: Some(architecture), entry, segments, sections, bytes, ..Image::default() })
@@ -78,6 +82,30 @@ impl<'a> File<'a> {
         }
     }
 
+    /// What `objcopy` makes of Intel HEX has no program headers, and each run of bytes as a section at its address.
+    /// Unlike a compiler's object file, it has no section for code and no relocations.
+    fn converted_segments(&self) -> Result<Option<Vec<Segment>>, Malformed> {
+        let may_be_for_arm = matches!(self.header.e_machine, header::EM_NONE | header::EM_ARM);
+        if !may_be_for_arm || self.header.e_phnum != 0 || !self.layout.is_little_endian() {
+            return Ok(None);
+        }
+        let headers = self.section_headers()?;
+        if headers.iter().any(|header| header.is_executable() || matches!(header.sh_type, SHT_REL | SHT_RELA)) {
+            return Ok(None);
+        }
+        let mut segments = Vec::new();
+        for (number, header) in headers.iter().enumerate() {
+            if header.is_alloc() && header.sh_type != SHT_NOBITS && header.sh_size != 0 {
+                let what = format!("section {number}");
+                let file_range = within(self.bytes, &what, header.sh_offset, header.sh_size)?;
+                let (address, memory_size) = narrow(&what, header.sh_addr, header.sh_size)?;
+                segments.push(Segment { load_address: address, run_address: address, memory_size, file_range });
+            }
+        }
+        check_total_size(&segments)?;
+        Ok(Some(segments))
+    }
+
     fn segments(&self) -> Result<Vec<Segment>, Malformed> {
         let count = self.header.e_phnum.into();
         at_most("program headers", count, MAX_SEGMENTS)?;
@@ -90,8 +118,7 @@ impl<'a> File<'a> {
             .filter(|(_, header)| header.p_type == PT_LOAD && header.p_memsz | header.p_filesz != 0)
             .map(|(number, header)| self.segment(number, header))
             .collect::<Result<Vec<_>, _>>()?;
-        let loaded = segments.iter().map(|s| s.file_range.len() as u64).sum();
-        at_most("bytes to load", loaded, MAX_LOADED_BYTES)?;
+        check_total_size(&segments)?;
         Ok(segments)
     }
 
@@ -234,6 +261,11 @@ fn narrow(what: &str, address: u64, size: u64) -> Result<(u32, u32), Malformed> 
         (Ok(start), Ok(length)) if address + size <= 1 << 32 => Ok((start, length)),
         _ => Err(Malformed::AddressTooHigh(what.to_owned())),
     }
+}
+
+fn check_total_size(segments: &[Segment]) -> Result<(), Malformed> {
+    let loaded = segments.iter().map(|segment| segment.file_range.len() as u64).sum();
+    at_most("bytes to load", loaded, MAX_LOADED_BYTES)
 }
 
 fn at_most(what: &'static str, count: u64, limit: u64) -> Result<(), Malformed> {

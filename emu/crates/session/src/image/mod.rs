@@ -86,7 +86,7 @@ fn span(start: u32, length: u64) -> Range<u64> {
 #[derive(Debug, Default)]
 pub struct Image {
     pub path: PathBuf,
-    /// None for Intel HEX, which does not say.
+    /// None for Intel HEX and what is converted from it, which do not say.
     pub architecture: Option<Architecture>,
     /// The entry point as the file gives it, with its Thumb bit. A Cortex-M ignores it at reset.
     pub entry: Option<u32>,
@@ -106,6 +106,11 @@ impl Image {
     pub fn open(file: &InputFile) -> Result<Image, Error> {
         let image = Image::parse(file.read()?).map_err(|problem| problem.in_file(&file.path))?;
         Ok(Image { path: file.path.clone(), ..image })
+    }
+
+    /// Stands for firmware that comes as raw data alone. It loads nothing, and only gives the run its name.
+    pub fn blank(path: PathBuf) -> Image {
+        Image { path, ..Image::default() }
     }
 
     /// Parses the contents of an ELF or Intel HEX file.

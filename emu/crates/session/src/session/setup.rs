@@ -37,8 +37,12 @@ impl Setup {
         if let Some(snapshot) = &config.snapshot {
             images = snapshot.images(images)?;
         }
-        if images.is_empty() {
-            return Err(Error::usage("there is no firmware to run", "name an ELF or Intel HEX image"));
+        let has_only_data = images.is_empty();
+        if has_only_data {
+            let Some(first) = config.data.first() else {
+                return Err(Error::usage("there is no firmware to run", "name an ELF or Intel HEX image"));
+            };
+            images.push(Image::blank(first.file.path.clone()));
         }
         let mut data = Vec::new();
         for given in &config.data {
@@ -62,7 +66,32 @@ impl Setup {
                 (platform, npu)
             }
         };
-        Ok(Self { images, platform, npu, data, models })
+        let setup = Self { images, platform, npu, data, models };
+        if has_only_data {
+            setup.check_data_boots()?;
+        }
+        Ok(setup)
+    }
+
+    fn check_data_boots(&self) -> Result<(), Error> {
+        let mut loaded = Vec::new();
+        for file in &self.data {
+            let start = u64::from(Place::find(&file.place, &self.images)?.load_address());
+            loaded.push(start..start + file.bytes.len() as u64);
+        }
+        if self.boots_from(&loaded) {
+            return Ok(());
+        }
+        let table = self.platform.cpu.init_svtor;
+        let problem = format!("there is no image, and no data is loaded at the vector table, {table:#010x}");
+        Err(Error::usage(problem, "name an image, load the boot code at that address, or move the table"))
+    }
+
+    /// Whether one of the ranges holds the vector table at reset.
+    fn boots_from(&self, ranges: &[Range<u64>]) -> bool {
+        let firmware = self.firmware();
+        let table = firmware.canonical(self.platform.cpu.init_svtor).into();
+        ranges.iter().any(|range| firmware.canonical_range(range).contains(&table))
     }
 
     pub fn firmware(&self) -> FirmwareInfo<'_> {
@@ -78,9 +107,7 @@ impl Setup {
     pub(super) fn layout_findings(&self, data: &[Range<u64>]) -> Vec<Finding> {
         let firmware = self.firmware();
         let has_model = self.models.iter().any(|model| self.images.iter().any(|image| image.path == model.path));
-        let table = firmware.canonical(self.platform.cpu.init_svtor).into();
-        let boots_from_data = data.iter().any(|range| firmware.canonical_range(range).contains(&table));
-        check_layout(&firmware, has_model, !boots_from_data)
+        check_layout(&firmware, has_model, !self.boots_from(data))
     }
 }
 

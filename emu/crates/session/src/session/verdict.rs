@@ -11,6 +11,8 @@ use super::Session;
 pub struct Verdict {
     pub stop: Stop,
     pub status: u8,
+    /// The core is stuck in a fault's handler or a default one, and nothing had failed the run before.
+    pub has_halted_in_handler: bool,
     /// All the findings of the run in order. Unless the firmware ended itself, the last says why it stopped.
     pub findings: Vec<Finding>,
     /// How many of them the user has seen.
@@ -75,7 +77,8 @@ impl Session {
         for finding in endings {
             findings.add_ending(finding);
         }
-        Verdict { stop, status, findings: findings.all().to_vec(), shown: findings.taken() }
+        let has_halted_in_handler = !self.has_failed_before() && self.is_stuck_in_handler(&stop);
+        Verdict { stop, status, has_halted_in_handler, findings: findings.all().to_vec(), shown: findings.taken() }
     }
 
     /// Why the run stopped, unless the firmware ended it in good order or a finding has already said why.
@@ -89,15 +92,21 @@ impl Session {
         Some(self.checks.aarch64_scene(&self.firmware(), &self.machine)?.explain_coming(exception))
     }
 
-    fn status(&self, stop: &Stop) -> u8 {
+    fn has_failed_before(&self) -> bool {
         let npu_failed = self.machine.bus.devices::<EthosU>().any(|npu| npu.totals().faults > 0);
-        let has_failed_before = npu_failed || self.has_failed_sanitizer();
+        npu_failed || self.has_failed_sanitizer()
+    }
+
+    fn is_stuck_in_handler(&self, stop: &Stop) -> bool {
+        matches!(stop, Stop::Asleep | Stop::Spinning) && crate::diagnose::is_unrecovered(&self.firmware(), &self.machine)
+    }
+
+    fn status(&self, stop: &Stop) -> u8 {
+        let has_failed_before = self.has_failed_before();
         match *stop {
             // Firmware often ends well, or waits for ever, after its NPU has failed.
             Stop::Exit { .. } | Stop::Asleep | Stop::Spinning | Stop::Breakpoint if has_failed_before => status::FAULT,
-            Stop::Asleep | Stop::Spinning if crate::diagnose::is_unrecovered(&self.firmware(), &self.machine) => {
-                status::FAULT
-            }
+            _ if self.is_stuck_in_handler(stop) => status::FAULT,
             // Only the low byte reaches a shell, and a failure must not look like success.
             Stop::Exit { code, .. } if code != 0 && code as u8 == 0 => 1,
             Stop::Exit { code, .. } => code as u8,

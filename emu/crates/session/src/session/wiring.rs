@@ -22,11 +22,12 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
     host.semihosting = config.semihosting.as_ref().map(|config| semihosting(config, setup)).transpose()?;
     host.scripts = scripts(config)?;
     host.audio_input = audio_input(config, &setup.platform)?;
+    let uarts = uarts(config, &setup.platform, &mut host.console)?;
     Ok(Fittings {
         engine: config.engine,
         npu: setup.npu,
         host,
-        uarts: uarts(config, &setup.platform)?,
+        uarts,
         entry_point: setup.images[0].entry.unwrap_or(0),
         allowed: config.allowed.clone(),
     })
@@ -88,7 +89,7 @@ fn spare_memory(setup: &Setup) -> Option<[u32; 4]> {
     Some([start, limit, top, limit].map(|address| address as u32))
 }
 
-fn uarts(config: &Config, platform: &Platform) -> Result<BTreeMap<String, UartWiring>, Error> {
+fn uarts(config: &Config, platform: &Platform, console: &mut Console) -> Result<BTreeMap<String, UartWiring>, Error> {
     let names: Vec<_> = platform.uarts().collect();
     if let Some(unknown) = config.uarts.keys().find(|name| !names.contains(&name.as_str())) {
         let problem = format!("{} has no UART called `{unknown}`", platform.name);
@@ -103,12 +104,13 @@ fn uarts(config: &Config, platform: &Platform) -> Result<BTreeMap<String, UartWi
     let mut wirings = BTreeMap::new();
     for (index, name) in names.into_iter().enumerate() {
         let uart = config.uarts.get(name).unwrap_or(&usual);
-        wirings.insert(name.to_owned(), UartWiring { port: port(uart, index == 0)?, shutdown: uart.shutdown.clone() });
+        let port = port(uart, index == 0, console)?;
+        wirings.insert(name.to_owned(), UartWiring { port, shutdown: uart.shutdown.clone() });
     }
     Ok(wirings)
 }
 
-fn port(uart: &UartConfig, is_first: bool) -> Result<SerialPort, Error> {
+fn port(uart: &UartConfig, is_first: bool, console: &mut Console) -> Result<SerialPort, Error> {
     let mut port = SerialPort::default();
     port.writes_console = uart.writes_console;
     if let Some(path) = &uart.log {
@@ -122,8 +124,10 @@ fn port(uart: &UartConfig, is_first: bool) -> Result<SerialPort, Error> {
         UartInput::Socket(socket) => {
             let announce = socket.announce.clone();
             port.serve(Socket::new(socket.address, socket.ports_to_try, move |address| announce(address)));
-            if socket.opens_at_once {
-                port.open().map_err(|error| error.with_kind(ErrorKind::Usage))?;
+            if socket.opens_at_once
+                && let Some(notice) = port.open().map_err(|error| error.with_kind(ErrorKind::Usage))?
+            {
+                console.interject(&notice)?;
             }
         }
     }
