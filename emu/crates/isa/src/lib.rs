@@ -4,6 +4,7 @@
 mod base;
 mod decode;
 pub mod disasm;
+mod extensions;
 pub mod float;
 pub mod fp;
 mod insn;
@@ -14,6 +15,7 @@ mod system;
 pub mod table;
 
 pub use decode::{all_encodings, decode, find_encoding, halfwords, is_wide};
+pub use extensions::{Extensions, MveLevel, Requirement};
 pub use fp::FpOp;
 pub use insn::{Insn, decode_at};
 pub use mve::MveOp;

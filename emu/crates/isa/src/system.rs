@@ -10,6 +10,8 @@ pub enum SystemOp {
     WaitForInterrupt,
     WaitForEvent,
     SendEvent,
+    /// An FP or MVE instruction that this core lacks: NOCP while the coprocessor is off, and otherwise UNDEFINED.
+    AbsentExtension,
     /// MRS.
     ReadSpecial {
         d: Reg,

@@ -7,6 +7,7 @@ use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
 use emu_base::units::{parse_switch, parse_word};
+use emu_machine::cpu::MveLevel;
 use emu_machine::devices::{AbsentStop, ModelEntry};
 use npu_model::Variant;
 
@@ -69,9 +70,14 @@ pub const PARAMETERS: &[Parameter] = &[
     works("cpu0.CFGPACBTI", "0", "pointer authentication and BTI", |s, _, v| set(&mut s.platform.cpu.pacbti, parse_switch(v))),
     works("core_clk.mul", "25000000", "the core's clock in Hz", |s, _, v| set(&mut s.platform.cpu.clock_hz, within(v, 1..=u32::MAX))),
     fixed("core_clk.div", "1", "use core_clk.mul"),
-    fixed("cpu0.MVE", "2", "the core has integer and floating-point Helium"),
-    fixed("cpu0.FPU", "1", "the core has an FPU"),
-    fixed("cpu0.SECEXT", "1", "the core has TrustZone"),
+    works("cpu0.MVE", "2", "Helium: 0 none, 1 integer, 2 also floating point if there is an FPU", set_mve),
+    works("cpu0.FPU", "1", "the core has an FPU", set_fpu),
+    works("cpu0.SECEXT", "1", "the core has TrustZone; without it, it resets from INITNSVTOR", set_trustzone),
+    works("cpu0.ITM", "1", "the core has an ITM", |s, _, v| set(&mut s.platform.cpu.itm, parse_switch(v))),
+    fixed("cpu0.CPIF", "1", "the core has a coprocessor interface, with nothing on it"),
+    fixed("cpu0.LOCK_SAU", "0", "no register is locked"),
+    fixed("cpu0.LOCK_S_MPU", "0", "no register is locked"),
+    fixed("cpu0.LOCK_NS_MPU", "0", "no register is locked"),
     fixed("cpu0.CFGBIGEND", "0", "the core is little-endian"),
     fixed("cpu0.cpi_mul", "1", "an instruction takes one cycle"),
     fixed("cpu0.cpi_div", "1", "an instruction takes one cycle"),
@@ -154,6 +160,26 @@ fn check_extra_args(_: &mut Settings, _: usize, text: &str) -> Result<(), String
 
 fn set_vector_table(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
     settings.platform.set_vector_table(parse_word(text)?)
+}
+
+fn set_mve(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    settings.platform.cpu.extensions.mve = MveLevel::ALL[within::<usize>(text, 0..=2)?];
+    Ok(())
+}
+
+fn set_fpu(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    let extensions = &mut settings.platform.cpu.extensions;
+    extensions.fpu = parse_switch(text)?;
+    if !extensions.fpu {
+        extensions.mve = extensions.mve.min(MveLevel::Integer);
+    }
+    Ok(())
+}
+
+fn set_trustzone(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    let platform = &mut settings.platform;
+    platform.cpu.trustzone = parse_switch(text)?;
+    if platform.cpu.trustzone { Ok(()) } else { platform.set_vector_table(platform.cpu.init_nsvtor) }
 }
 
 fn resize_sram(settings: &mut Settings, banks: u32, bank_bytes: u32) -> Result<(), String> {

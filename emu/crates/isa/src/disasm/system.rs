@@ -8,7 +8,7 @@ use crate::{FpContextOperand, SystemOp};
 pub fn text(name: &str, op: SystemOp, word: u32) -> Option<Assembly> {
     let context = |secure| if secure { "fpcxts" } else { "fpcxtns" };
     let operands = match op {
-        SystemOp::SupervisorCall | SystemOp::ChangeMasks { .. } => return None,
+        SystemOp::SupervisorCall | SystemOp::ChangeMasks { .. } | SystemOp::AbsentExtension => return None,
         SystemOp::ReadSpecial { d, sysm } => format!("{d}, {}", special_register(sysm)),
         SystemOp::WriteSpecial { n, sysm: sysm @ 0..4, mask } => {
             format!("{}_{}{}, {n}", special_register(sysm), when(mask & 2 != 0, "nzcvq"), when(mask & 1 != 0, "g"))

@@ -162,7 +162,7 @@ impl Blocks {
     fn decode_block(&self, cpu: &Cpu, memory: &Memory) -> Result<Vec<Insn>, Trap> {
         let permitted = cpu.permit(memory, cpu.pc, Intent::Fetch)?;
         let ram = memory.locate(cpu.pc).map(|location| location.ram);
-        let mut insn = fetch(memory, cpu.pc, cpu.it)?;
+        let mut insn = cpu.config.extensions.restrict(fetch(memory, cpu.pc, cpu.it)?);
         if !permitted.contains(insn.next_address().wrapping_sub(1)) {
             cpu.permit(memory, cpu.pc.wrapping_add(2), Intent::Fetch)?;
         }
@@ -174,7 +174,7 @@ impl Blocks {
             if !same_ram || !permitted.contains(last_byte) || self.breakpoints.contains(&next.address) {
                 break;
             }
-            insn = next;
+            insn = cpu.config.extensions.restrict(next);
             insns.push(insn);
         }
         Ok(insns)

@@ -1,5 +1,7 @@
 //! The options that a chip designer fixes for a core.
 
+use emu_isa::Extensions;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CoreModel {
     CortexM55,
@@ -35,7 +37,8 @@ impl std::fmt::Display for CoreModel {
 pub struct CoreConfig {
     pub model: CoreModel,
     pub clock_hz: u64,
-    /// The secure vector table at reset. An AArch64 core starts here, or with 0 at the entry point of its image.
+    /// The vector table that the core resets from, which is the secure one if it has TrustZone.
+    /// An AArch64 core starts here, or with 0 at the entry point of its image.
     pub init_svtor: u32,
     /// The non-secure vector table at reset.
     pub init_nsvtor: u32,
@@ -50,6 +53,10 @@ pub struct CoreConfig {
     pub dtcm_size: u32,
     /// Pointer authentication and branch target identification.
     pub pacbti: bool,
+    /// The Security Extension. Without it the core is always in the Non-secure state.
+    pub trustzone: bool,
+    pub extensions: Extensions,
+    pub itm: bool,
 }
 
 #[cfg(test)]
@@ -69,6 +76,9 @@ impl Default for CoreConfig {
             itcm_size: 512 << 10,
             dtcm_size: 512 << 10,
             pacbti: false,
+            trustzone: true,
+            extensions: Extensions::ALL,
+            itm: true,
         }
     }
 }

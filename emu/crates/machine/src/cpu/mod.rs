@@ -19,7 +19,7 @@ mod unicorn;
 
 pub use access::{Access, Intent, PRIVATE_PERIPHERAL_BUS};
 pub use config::{CoreConfig, CoreModel};
-pub use emu_isa::{ItState, Reg};
+pub use emu_isa::{Extensions, ItState, MveLevel, Reg};
 pub use engine::{Engine, Executor};
 pub use interp::run as interpret;
 pub use saved::CpuState;

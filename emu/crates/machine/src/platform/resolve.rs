@@ -11,7 +11,7 @@ use super::schema::{CpuLayer, DeviceLayer, Field, Layer, MemoryLayer, NpuLayer};
 use super::source::Source;
 use super::values::{Parsed, Size};
 use super::{DeviceSpec, MemorySpec, NpuSpec, Placement, Platform};
-use crate::cpu::CoreConfig;
+use crate::cpu::{CoreConfig, Extensions, MveLevel};
 use crate::devices::ethos_u::EthosU;
 use crate::devices::system_timers::{CounterView, SystemCounter, SystemTimer, SystemWatchdog};
 use crate::devices::{DeviceModel, Gic, GivenOptions, ModelEntry};
@@ -153,7 +153,19 @@ fn cpu(layer: &CpuLayer) -> Result<CoreConfig, Mistake> {
         itcm_size: 0,
         dtcm_size: 0,
         pacbti: or(layer.pacbti, false),
+        trustzone: or(layer.trustzone, true),
+        extensions: extensions(layer)?,
+        itm: true,
     })
+}
+
+fn extensions(layer: &CpuLayer) -> Result<Extensions, Mistake> {
+    let fpu = or(layer.fpu, true);
+    let mve = or(layer.mve, if fpu { MveLevel::Float } else { MveLevel::Integer });
+    if mve == MveLevel::Float && !fpu {
+        return Err(Key("cpu", "mve").mistake("is float, which needs an FPU; set it to integer or none"));
+    }
+    Ok(Extensions { fpu, mve })
 }
 
 fn npu(layer: &NpuLayer, devices: &[DeviceSpec]) -> Result<Option<NpuSpec>, Mistake> {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::overlay::Overlay;
 use super::values::{Entries, List, Parsed, Size};
-use crate::cpu::CoreModel;
+use crate::cpu::{CoreModel, MveLevel};
 use crate::devices::ModelEntry;
 
 macro_rules! layers {
@@ -49,6 +49,9 @@ layers! {
         sau_regions: Field<u32>,
         secure_address_mask: Field<u32>,
         pacbti: Field<bool>,
+        trustzone: Field<bool>,
+        fpu: Field<bool>,
+        mve: Field<MveLevel>,
     }
 
     struct NpuLayer {

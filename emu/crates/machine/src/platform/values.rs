@@ -9,7 +9,7 @@ use npu_model::{Family, Port, Variant};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::cpu::CoreModel;
+use crate::cpu::{CoreModel, MveLevel};
 use crate::devices::ModelEntry;
 
 /// A value that YAML holds as one word. We parse it ourselves, to allow `512K` and `0X1_0000`.
@@ -69,6 +69,13 @@ fn one_of<T: Copy>(text: &str, choices: &[T], name: impl Fn(T) -> &'static str) 
 }
 
 impl Word for CoreModel {
+    const EXPECTED: &str = "a name";
+    fn parse(text: &str) -> Result<Self, String> {
+        one_of(text, &Self::ALL, Self::name)
+    }
+}
+
+impl Word for MveLevel {
     const EXPECTED: &str = "a name";
     fn parse(text: &str) -> Result<Self, String> {
         one_of(text, &Self::ALL, Self::name)

@@ -56,7 +56,7 @@ impl Register {
             Self::Special(sysm, bank) => cpu.set_special_register(sysm, bank.unwrap_or(cpu.security()), word),
             Self::Double(number) => cpu.fp.s[2 * number..][..2].copy_from_slice(&[word, (value >> 32) as u32]),
             Self::Single(number) => cpu.fp.s[number] = word,
-            Self::Fpscr => cpu.fp.set_fpscr(word),
+            Self::Fpscr => cpu.set_fpscr(word),
             Self::Vpr => cpu.fp.vpr = word & 0x00FF_FFFF,
         }
     }

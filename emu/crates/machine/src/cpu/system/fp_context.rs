@@ -64,6 +64,12 @@ impl Default for FpContext {
 }
 
 impl FpContext {
+    /// For a core that has no Secure state.
+    pub fn hand_to_non_secure(&mut self) {
+        self.nsacr = NSACR_CP10;
+        self.shared &= !S;
+    }
+
     /// The state whose values the registers hold.
     #[inline]
     pub fn owner(&self) -> Security {
@@ -193,7 +199,7 @@ impl Cpu {
         if system.needs_new_fp_context() {
             system.special.fp_active = true;
             system.special.secure_fp_active |= security.is_secure();
-            self.fp.set_fpscr(system.fp.fpdscr[security]);
+            self.set_fpscr(self.system.fp.fpdscr[security]);
             self.fp.vpr = 0;
         }
         self.fp_ready = true;
@@ -239,7 +245,7 @@ impl Cpu {
 
     fn clear_fp(&mut self, registers: usize) {
         self.fp.s[..registers].fill(0);
-        self.fp.set_fpscr(0);
+        self.set_fpscr(0);
         self.fp.vpr = 0;
     }
 
@@ -262,7 +268,7 @@ impl Cpu {
             self.fp.s[16..].copy_from_slice(&upper);
         }
         self.fp.s[..16].copy_from_slice(&lower);
-        self.fp.set_fpscr(fpscr);
+        self.set_fpscr(fpscr);
         self.fp.vpr = vpr & 0x00FF_FFFF;
         Ok(())
     }
@@ -278,7 +284,7 @@ impl Cpu {
         let fp = &self.system.fp;
         let security = access.rights.security;
         let fault = |cause| Fault { cause, address };
-        if fp.is_lazy(fp.owner()) {
+        if self.config.trustzone && fp.is_lazy(fp.owner()) {
             return Err(fault(Cause::LazyStateError));
         }
         if !fp.is_granted_to(security) {

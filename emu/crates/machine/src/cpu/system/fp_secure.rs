@@ -121,7 +121,7 @@ impl Cpu {
         let value = if exists { self.fp.fpscr() & FPCXT_FPSCR | bits_if(secure_active, FPCXT_SFPA) } else { default };
         self.transfer_fp_context(bus, to, Some(value))?;
         if exists && (secure || !secure_active) {
-            self.fp.set_fpscr(default);
+            self.set_fpscr(default);
             self.system.special.secure_fp_active = false;
         }
         Ok(())
@@ -137,7 +137,7 @@ impl Cpu {
         let value = self.transfer_fp_context(bus, from, None)?;
         if exists {
             self.system.special.secure_fp_active = value & FPCXT_SFPA != 0;
-            self.fp.set_fpscr(value & FPCXT_FPSCR);
+            self.set_fpscr(value & FPCXT_FPSCR);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use emu_isa::SystemOp;
 
 use super::State;
 use crate::bus::Bus;
-use crate::cpu::{Cpu, Trap};
+use crate::cpu::{Cause, Cpu, Trap};
 
 impl Cpu {
     pub fn execute_system(&mut self, bus: &mut Bus, op: SystemOp) -> Result<(), Trap> {
@@ -13,6 +13,10 @@ impl Cpu {
             SystemOp::WaitForInterrupt => self.sleep(State::WaitingForInterrupt),
             SystemOp::WaitForEvent => self.sleep(State::WaitingForEvent),
             SystemOp::SendEvent => self.system.nvic.event = true,
+            SystemOp::AbsentExtension => {
+                self.system.check_fp_enabled()?;
+                return Err(Cause::UndefinedInstruction.into());
+            }
             SystemOp::ReadSpecial { d, sysm } => self.set_reg(d, self.move_from_special(sysm)),
             SystemOp::TestTarget { d, n, alternate, unprivileged } => {
                 self.set_reg(d, self.test_target(self.reg(n), alternate, unprivileged)?);

@@ -14,6 +14,7 @@ mod inspect;
 mod instructions;
 mod mpu;
 mod nvic;
+mod options;
 mod pacbti;
 mod protection;
 mod registers;
@@ -94,7 +95,7 @@ struct Return {
 
 impl System {
     pub fn new(config: &CoreConfig) -> Self {
-        Self {
+        let mut system = Self {
             protection_epoch: 0,
             state: State::Running,
             returning: None,
@@ -110,7 +111,11 @@ impl System {
             counters: Counters::default(),
             stored: StoredRegisters::new(config),
             active: Vec::new(),
+        };
+        if !config.trustzone {
+            system.remove_trustzone(config);
         }
+        system
     }
 
     /// The pending exception that pre-empts what is running, if there is one.
@@ -248,7 +253,7 @@ impl Cpu {
     /// plain address. Sets `next_pc` and `thumb`, and ends the slice, for `service` to do the rest.
     pub fn branch_to_special(&mut self, target: u32) {
         let leaves_handler = target >= ExcReturn::PREFIX && self.system.special.is_handler();
-        if leaves_handler || target | 1 == trustzone::FNC_RETURN {
+        if leaves_handler || (self.config.trustzone && target | 1 == trustzone::FNC_RETURN) {
             self.system.returning = Some(Return { target, from: self.pc });
         } else {
             self.thumb = target & 1 == 1;

@@ -72,6 +72,12 @@ impl Sau {
         }
     }
 
+    /// Makes every address Non-secure.
+    pub fn remove(&mut self) {
+        self.control = CTRL_ALLNS;
+        self.idau_secure_mask = 0;
+    }
+
     /// Takes the registers of a saved one. The IDAU's rule stays the platform's.
     pub fn load(&mut self, saved: &Self) -> Result<(), BadState> {
         ensure(saved.regions.len() == self.regions.len(), "the number of SAU regions")?;

@@ -84,6 +84,7 @@ impl Cpu {
             ensure(saved.mpu[bank].region_count() == at_reset.mpu[bank].region_count(), "the number of MPU regions")?;
         }
         saved.counters.check_saved(clock)?;
+        ensure(self.config.trustzone || !saved.special.security.is_secure(), "the security state")?;
         // IPSR has nine bits, and a debugger can set them all.
         ensure(saved.special.ipsr < 512, "IPSR")?;
         let exceptions = number::FIRST_IRQ + self.config.irq_count;

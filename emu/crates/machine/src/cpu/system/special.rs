@@ -269,7 +269,8 @@ impl Cpu {
         let special = &self.system.special;
         match register {
             sysm::CONTROL if !special.is_privileged() && bank.is_secure() => {
-                self.system.special.secure_fp_active = value & control::SFPA != 0;
+                let has_fp_registers = self.config.extensions.has_fp_registers();
+                self.system.special.secure_fp_active = has_fp_registers && value & control::SFPA != 0;
             }
             _ if !special.is_privileged() => {}
             sysm::FAULTMASK if value & 1 == 1 && !self.may_set_faultmask(bank) => {}
@@ -314,6 +315,7 @@ impl Cpu {
     fn set_control(&mut self, bank: Security, value: u32) {
         use control::*;
         let banked = NPRIV | SPSEL | bits_if(self.config.pacbti, BTI_EN | UBTI_EN | PAC_EN | UPAC_EN);
+        let value = value & !bits_if(!self.config.extensions.has_fp_registers(), FPCA | SFPA);
         let owns_fpu = self.system.fp.is_granted_to(self.system.special.security);
         self.change_mode(|special| {
             special.control[bank] = value & banked;

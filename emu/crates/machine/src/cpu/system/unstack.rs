@@ -45,7 +45,7 @@ impl System {
 impl Cpu {
     pub(super) fn return_from_exception(&mut self, bus: &mut Bus, branch: Return) {
         let number = self.system.special.ipsr;
-        let mut exc_return = ExcReturn(branch.target);
+        let mut exc_return = self.exc_return_of(branch.target);
         // A fault on the way is reported at the branch.
         self.pc = branch.from;
         self.exclusive = None;

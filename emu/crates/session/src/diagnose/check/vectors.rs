@@ -70,7 +70,8 @@ fn missing(firmware: &FirmwareInfo, table: u32, words: Option<(u32, u32)>) -> Fi
     };
     let finding = finding.note(format!("the image's table is {}, loaded at {stored:#010x}", firmware.data(linked)));
     if stored.is_multiple_of(ALIGNMENT) {
-        finding.help(format!("link it at {table:#010x}, or give --vector-table {stored:#x} (for an FVP, INITSVTOR)"))
+        let parameter = if firmware.platform.cpu.trustzone { "INITSVTOR" } else { "INITNSVTOR" };
+        finding.help(format!("link it at {table:#010x}, or give --vector-table {stored:#x} (for an FVP, {parameter})"))
     } else {
         let help = format!(
             "a table must be aligned to at least {ALIGNMENT} bytes; put it first in the memory at {table:#010x}"

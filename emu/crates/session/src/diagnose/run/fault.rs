@@ -1,7 +1,7 @@
 //! Puts a fault into words: its first cause, how it escalated, and what the status registers say.
 
 use emu_base::finding::{Code, Finding};
-use emu_isa::Op;
+use emu_isa::{Feature, Insn, Op, Requirement, Site, find_encoding};
 use emu_machine::bus::Bus;
 use emu_machine::cpu::blocks::fetch;
 use emu_machine::cpu::system::{Escalation, FaultRecord, number};
@@ -114,6 +114,11 @@ fn describe(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecord)
             "look for a cast to a type with a stricter alignment",
         ),
         DivideByZero => ("divides by zero".into(), ""),
+        UndefinedInstruction | NoCoprocessor | SecureCoprocessor
+            if let Some((what, help)) = insn.and_then(|insn| missing_extension(cpu, &insn)) =>
+        {
+            (format!("uses {what}, which this core is configured without"), help)
+        }
         UndefinedInstruction if word >> 8 == 0xDE || word >> 20 == 0xF7F => (
             "reaches a trap instruction".into(),
             "a failed check or __builtin_trap() leads there, and so can undefined behaviour",
@@ -165,6 +170,23 @@ fn describe(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecord)
     finding.help = (!help.is_empty()).then(|| help.to_owned());
     finding.notes.extend(damaged_code(firmware, bus, record.pc));
     finding
+}
+
+/// The extension that `insn` needs and the core lacks, and what to do about it.
+fn missing_extension(cpu: &Cpu, insn: &Insn) -> Option<(&'static str, &'static str)> {
+    let is_for_trustzone = find_encoding(insn.word, Site::default())?.0.feature == Feature::Security;
+    if is_for_trustzone && !cpu.config.trustzone {
+        return Some(("TrustZone", "build without -mcmse, or set cpu.trustzone (for an FVP, cpu0.SECEXT=1)"));
+    }
+    Some(match cpu.config.extensions.missing_for(insn)? {
+        Requirement::Fpu | Requirement::FpuOrMve => {
+            ("an FPU", "add +nofp to -mcpu, or set cpu.fpu (for an FVP, cpu0.FPU=1)")
+        }
+        Requirement::Mve => ("Helium", "add +nomve to -mcpu, or set cpu.mve (for an FVP, cpu0.MVE=2)"),
+        Requirement::MveFloat => {
+            ("floating-point Helium", "add +nomve.fp to -mcpu, or set cpu.mve to float (for an FVP, cpu0.MVE=2)")
+        }
+    })
 }
 
 /// Says so if memory does not hold the instruction that the image has for `pc`.

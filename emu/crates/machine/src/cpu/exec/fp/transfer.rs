@@ -104,12 +104,11 @@ pub fn write_status(cpu: &mut Cpu, register: StatusRegister, value: u32) {
     if !is_accessible(cpu, register) {
         return;
     }
-    let fp = &mut cpu.fp;
     match register {
-        StatusRegister::Fpscr => fp.set_fpscr(value),
-        StatusRegister::Nzcvqc => fp.status = fp.status & !NZCVQC | value & NZCVQC,
-        StatusRegister::Vpr => fp.vpr = value & 0x00FF_FFFF,
-        StatusRegister::P0 => fp.vpr = fp.vpr & !0xFFFF | value & 0xFFFF,
+        StatusRegister::Fpscr => cpu.set_fpscr(value),
+        StatusRegister::Nzcvqc => cpu.set_fpscr(cpu.fp.fpscr() & !NZCVQC | value & NZCVQC),
+        StatusRegister::Vpr => cpu.fp.vpr = value & 0x00FF_FFFF,
+        StatusRegister::P0 => cpu.fp.vpr = cpu.fp.vpr & !0xFFFF | value & 0xFFFF,
     }
 }
 

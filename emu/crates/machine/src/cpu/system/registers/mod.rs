@@ -38,7 +38,7 @@ enum RegisterBlock {
     Trigger,
     CacheMaintenance,
     Other,
-    /// Reads as zero and ignores writes in this state.
+    /// Reads as zero and ignores writes, in this state or on this core.
     Hidden,
 }
 
@@ -87,21 +87,32 @@ impl Register {
 }
 
 impl Cpu {
+    #[inline]
+    fn register_at(&self, address: u32, security: Security) -> Register {
+        let register = Register::at(address, security);
+        let is_absent = match register.unit {
+            RegisterBlock::Scb => !self.config.extensions.has_fp_registers() && scb::is_for_fp(register.address),
+            RegisterBlock::Other => !self.config.itm && register.address < counters::DWT_CTRL,
+            _ => false,
+        };
+        if is_absent { Register { unit: RegisterBlock::Hidden, ..register } } else { register }
+    }
+
     /// The word at `address` as a debugger sees it; `None` if it is not modelled.
     pub fn peek_system_register(&self, address: u32) -> Option<u32> {
-        self.peek(Register::at(address, Security::Secure))
+        self.peek(self.register_at(address, self.highest_security()))
     }
 
     /// Writes a word as a debugger does.
     pub fn poke_system_register(&mut self, bus: &mut Bus, address: u32, value: u32) {
         self.run_due_timers();
-        self.write(bus, Register::at(address, Security::Secure), value);
+        self.write(bus, self.register_at(address, self.highest_security()), value);
     }
 
     /// Until what time reading `address` again and again changes nothing and gives the same value, if no exception
     /// becomes pending and nothing is written. `None` if that does not hold even now.
     pub fn system_register_steady_until(&self, address: u32) -> Option<u64> {
-        let Register { unit, address, view } = Register::at(address, self.security());
+        let Register { unit, address, view } = self.register_at(address, self.security());
         match unit {
             RegisterBlock::SysTick => self.system.systick[view].steady_until(address - SYSTICK, self.clock.cycles()),
             RegisterBlock::Counters if self.system.counters.is_moving(address) => None,
@@ -140,7 +151,7 @@ impl Cpu {
         _width: Width,
         intent: Intent,
     ) -> Result<u32, BusError> {
-        let register = Register::at(address, self.security());
+        let register = self.register_at(address, self.security());
         if !self.may_access(register, intent) {
             return Err(BusError);
         }
@@ -164,7 +175,7 @@ impl Cpu {
         value: u32,
         intent: Intent,
     ) -> Result<(), BusError> {
-        let register = Register::at(address, self.security());
+        let register = self.register_at(address, self.security());
         if !self.may_access(register, intent) {
             return Err(BusError);
         }

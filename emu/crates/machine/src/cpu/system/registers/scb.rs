@@ -108,6 +108,11 @@ const SHCSR_FIELDS: [(u32, u16, ScbFlag); 20] = [
     (21, HARD_FAULT, ScbFlag::Pending),
 ];
 
+/// Whether only a core with an FPU or MVE has the register.
+pub fn is_for_fp(address: u32) -> bool {
+    matches!(address, CPACR | NSACR | FPCCR | FPCAR | FPDSCR)
+}
+
 pub fn acts_on_ones(address: u32) -> bool {
     matches!(address, ICSR | CFSR | HFSR | DFSR | SFSR)
 }

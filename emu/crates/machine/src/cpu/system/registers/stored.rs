@@ -18,7 +18,7 @@ const ITCMCR: u32 = 0xE001_E010;
 const DTCMCR: u32 = 0xE001_E014;
 
 /// The name, the address, the value at reset and the bits that can be written.
-const REGISTERS: [(&str, u32, u32, u32); 32] = [
+const REGISTERS: [(&str, u32, u32, u32); 31] = [
     ("ITM_TER", 0xE000_0E00, 0, u32::MAX),
     ("ITM_TPR", 0xE000_0E40, 0, 0xF),
     ("ITM_TCR", ITM_TCR, 0, 0x007F_0F3F),
@@ -37,7 +37,6 @@ const REGISTERS: [(&str, u32, u32, u32); 32] = [
     ("DAUTHCTRL", 0xE000_EE04, 0, 0x70F),
     ("DSCSR", 0xE000_EE08, 0, 0x3),
     ("RFSR", 0xE000_EF04, 0, 0),
-    ("DAUTHSTATUS", 0xE000_EFB8, 0xFF, 0),
     ("MSCR", 0xE001_E000, 0x3000, 0x0003_301E),
     ("PFCR", 0xE001_E004, 1, 0xFF),
     ("ITCMCR", ITCMCR, 1, 1),
