@@ -6,12 +6,13 @@ use emu_base::finding::{Code, Finding};
 use emu_base::{Error, ErrorKind, units};
 
 use super::arguments::{Assignment, same_value};
+use super::board::Board;
 use super::names::FvpModel;
 use super::parameters::{Effect, PARAMETERS, Parameter};
 use super::settings::Settings;
 
 /// What may stand before a parameter's own name, outermost first.
-const PREFIXES: &[&str] = &["cpu_core.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
+const PREFIXES: &[&str] = &["cpu_core.", "fvp_mps2.", "mps2_board.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
 /// The older plug-in's name for `GDBServer`.
 const OLD_GDB_PREFIX: &str = "remote_connection.gdbremoteconnection.";
 /// Here emu differs from the FVP on purpose, and a whole listing used as a file of parameters must not undo that.
@@ -21,28 +22,31 @@ const OWN_DEFAULTS: &[&str] = &[
     "cpu0.semihosting-stack_limit",
     "telnetterminal#.start_port",
 ];
-const UARTS: usize = 6;
 const MAX_WARNINGS: usize = 20;
 
 /// The index of the parameter that `name` means, and the number that stands for its `#`.
-fn find(name: &str) -> Option<(usize, usize)> {
+fn find(board: Board, name: &str) -> Option<(usize, usize)> {
     let name = name.to_ascii_lowercase().replace(OLD_GDB_PREFIX, "gdbserver.");
     let own = PREFIXES.iter().fold(name.as_str(), |rest, prefix| rest.strip_prefix(prefix).unwrap_or(rest));
     let mut all = PARAMETERS.iter().enumerate();
     all.find_map(|(index, parameter)| {
-        Some((index, parameter.instances().position(|instance| instance.eq_ignore_ascii_case(own))?))
+        Some((index, parameter.instances(board).position(|instance| instance.eq_ignore_ascii_case(own))?))
     })
 }
 
 impl Parameter {
-    fn instances(&self) -> impl Iterator<Item = String> {
-        let count = if self.name.contains('#') { UARTS } else { 1 };
+    fn instances(&self, board: Board) -> impl Iterator<Item = String> {
+        let count = match (board.has(self.name), self.name.contains('#')) {
+            (false, _) => 0,
+            (true, false) => 1,
+            (true, true) => board.uart_count(),
+        };
         (0..count).map(|number| self.name.replace('#', &number.to_string()))
     }
 
     /// Its names as `model`'s FVP spells them.
     fn full_names(&self, model: FvpModel) -> impl Iterator<Item = String> {
-        self.instances().map(move |name| model.board.full_name(&name))
+        self.instances(model.board).map(move |name| model.board.full_name(&name))
     }
 
     /// Whether a line that repeats the FVP's default leaves this as it would be with no line at all.
@@ -56,7 +60,7 @@ pub fn configure(model: FvpModel, assignments: &[Assignment]) -> Result<(Setting
     let mut known = BTreeMap::new();
     let mut unknown = Vec::new();
     for assignment in assignments {
-        match find(&assignment.name) {
+        match find(model.board, &assignment.name) {
             Some(key) => drop(known.insert(key, assignment)),
             None if assignment.is_listed_default => {}
             None => unknown.push(assignment),
@@ -112,6 +116,7 @@ pub fn listing(model: FvpModel) -> String {
         "# Parameters:\n# instance.parameter=value       #(type, mode) default = 'def value' : description\n"
             .to_owned();
     for parameter @ Parameter { default, description, .. } in PARAMETERS {
+        let default = model.board.own_default(parameter.name).unwrap_or(default);
         let kind = if units::parse_number(default).is_ok() { "int   " } else { "string" };
         for name in parameter.full_names(model) {
             let assignment = format!("{name}={default}");
@@ -127,14 +132,15 @@ mod tests {
 
     #[test]
     fn every_listed_name_finds_its_own_parameter() {
-        for name in ["FVP_Corstone_SSE-300", "VHT_Corstone_SSE-320"] {
+        for name in ["FVP_Corstone_SSE-300", "VHT_Corstone_SSE-320", "FVP_MPS2_Cortex-M55"] {
             let model = FvpModel::named(name).unwrap();
             for (index, parameter) in PARAMETERS.iter().enumerate() {
                 for (number, name) in parameter.full_names(model).enumerate() {
-                    assert_eq!(find(&name), Some((index, number)), "{name}");
+                    assert_eq!(find(model.board, &name), Some((index, number)), "{name}");
                 }
             }
         }
-        assert_eq!(find("mps3_board.uart6.out_file"), None);
+        assert_eq!(find(Board::Mps3, "mps3_board.uart6.out_file"), None);
+        assert_eq!(find(Board::Mps2, "ethosu.num_macs"), None);
     }
 }

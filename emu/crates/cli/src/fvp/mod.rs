@@ -1,4 +1,4 @@
-//! `emu fvp`: takes the command line of one of Arm's Corstone FVPs, and answers as scripts expect.
+//! `emu fvp`: takes the command line of one of Arm's FVPs, and answers as scripts expect.
 //!
 //! Scripts fail a run on any line that starts with `E` or `F`, and some ignore the exit status. So no line
 //! of ours starts that way on a good run, and a bad run always prints one that does.

@@ -13,9 +13,8 @@ use super::board::Board;
 pub struct FvpModel {
     pub board: Board,
     pub platform: &'static str,
-    pub family: Family,
-    /// The size when neither `num_macs` nor a model gives one.
-    macs: u32,
+    /// With its size when neither `num_macs` nor a model gives one.
+    npu: Option<(Family, u32)>,
 }
 
 /// Each name also exists with `VHT_` for `FVP_`, from Arm Virtual Hardware.
@@ -28,13 +27,15 @@ const MODELS: &[(&str, FvpModel)] = &[
     ("Corstone_SSE-310_Ethos-U65", model(Board::Mps3, "corstone310", Family::U65, 512)),
     ("Corstone_SSE-315", model(Board::Mps4, "corstone315", Family::U65, 256)),
     ("Corstone_SSE-320", model(Board::Mps4, "corstone320", Family::U85, 256)),
+    ("MPS2_Cortex-M55", FvpModel { board: Board::Mps2, platform: "mps2-m55", npu: None }),
+    ("MPS2_Cortex-M85", FvpModel { board: Board::Mps2, platform: "mps2-m85", npu: None }),
 ];
 const PREFIXES: [&str; 2] = ["FVP_", "VHT_"];
 /// ExecuTorch's set-up checks that this is on PATH, even for Cortex-M targets.
 const CORSTONE_1000: &str = "FVP_Corstone-1000-A320";
 
 const fn model(board: Board, platform: &'static str, family: Family, macs: u32) -> FvpModel {
-    FvpModel { board, platform, family, macs }
+    FvpModel { board, platform, npu: Some((family, macs)) }
 }
 
 fn all() -> impl Iterator<Item = (String, FvpModel)> {
@@ -63,7 +64,8 @@ impl FvpModel {
     }
 
     pub fn usual_npu(self) -> Option<Variant> {
-        Variant::new(self.family, self.macs)
+        let (family, macs) = self.npu?;
+        Variant::new(family, macs)
     }
 }
 

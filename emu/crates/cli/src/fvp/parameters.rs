@@ -88,6 +88,8 @@ pub const PARAMETERS: &[Parameter] = &[
     fixed("NSC_CFG_1", "0", "the firmware sets NSCCFG"),
     fixed("cmsdk_watchdog.simhalt", "0", "a watchdog resets the system"),
     cosmetic("cpu0.min_sync_level", "0"),
+    works("idau.NUM_IDAU_REGION", "10", "10 for an IDAU that calls addresses with bit 28 secure, or 0 for none", set_idau),
+    fixed("platform_type", "0", "the board is the original MPS2, and not an IoT Kit or SSE-200"),
 
     works("cpu0.CFGITCMSZ", "", "the ITCM has 2^(n-1) KiB", |s, _, v| s.platform.resize("itcm", 512 << within::<u32>(v, 3..=15)?)),
     works("cpu0.CFGDTCMSZ", "", "the DTCM has 2^(n-1) KiB", |s, _, v| s.platform.resize("dtcm", 512 << within::<u32>(v, 3..=15)?)),
@@ -116,6 +118,10 @@ pub const PARAMETERS: &[Parameter] = &[
     cosmetic("visualisation.window_title", ""),
     cosmetic("visualisation.idler.delay_ms", "50"),
     cosmetic("vis_hdlcd.disable_visualisation", "0"),
+    cosmetic("mps2_visualisation.disable-visualisation", "0"),
+    cosmetic("mps2_visualisation.rate_limit-enable", "1"),
+    cosmetic("mps2_visualisation.window_title", ""),
+    cosmetic("mps2_visualisation.idler.delay_ms", "50"),
 
     works("smsc_91c111.enabled", "0", "the run stops if the firmware uses Ethernet", |s, _, v| need(s, &["ethernet"], parse_switch(v)?)),
     cosmetic("smsc_91c111.mac_address", ""),
@@ -143,7 +149,7 @@ fn within<T: TryFrom<u32>>(text: &str, range: RangeInclusive<u32>) -> Result<T, 
 }
 
 fn set_macs(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
-    let family = settings.model.family;
+    let family = settings.model.usual_npu().ok_or("this board has no NPU")?.family();
     let variant = Variant::new(family, parse_word(text)?).ok_or_else(|| {
         let sizes = Variant::ALL.iter().filter(|variant| variant.family() == family).map(|v| v.macs().to_string());
         format!("the {family} comes with {} MACs", sizes.collect::<Vec<_>>().join(", "))
@@ -180,6 +186,15 @@ fn set_trustzone(settings: &mut Settings, _: usize, text: &str) -> Result<(), St
     let platform = &mut settings.platform;
     platform.cpu.trustzone = parse_switch(text)?;
     if platform.cpu.trustzone { Ok(()) } else { platform.set_vector_table(platform.cpu.init_nsvtor) }
+}
+
+fn set_idau(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    match parse_word(text)? {
+        0 => settings.platform.cpu.idau_secure_mask = 0,
+        10 => {}
+        _ => return Err("only 0 and 10 are supported; a platform file can give the IDAU another mask".to_owned()),
+    }
+    Ok(())
 }
 
 fn resize_sram(settings: &mut Settings, banks: u32, bank_bytes: u32) -> Result<(), String> {

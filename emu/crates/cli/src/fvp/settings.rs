@@ -16,6 +16,7 @@ use emu_session::config::{
 use npu_model::Variant;
 
 use super::arguments::FvpCommandLine;
+use super::board::Board;
 use super::names::FvpModel;
 use crate::named_files::{NamedFiles, Use};
 use crate::{environment, options};
@@ -41,7 +42,7 @@ pub struct Settings {
     pub model: FvpModel,
     pub platform: Platform,
     pub npu: Option<Variant>,
-    pub uarts: [UartSettings; 6],
+    pub uarts: Vec<UartSettings>,
     pub semihosting: bool,
     pub command_line: String,
     pub directory: String,
@@ -58,8 +59,8 @@ impl Settings {
             model,
             platform: Platform::load(model.platform)?,
             npu: None,
-            uarts: Default::default(),
-            semihosting: false,
+            uarts: vec![UartSettings::default(); model.board.uart_count()],
+            semihosting: model.board == Board::Mps2,
             command_line: String::new(),
             directory: String::new(),
             heap_info: [0; 4],

@@ -10,7 +10,12 @@ use crate::image::{Architecture, Image};
 /// An image that fits nowhere still has a best match, so that its fault can be explained.
 pub fn best_fits(images: &[Image], npu: Option<Variant>) -> Vec<Platform> {
     let is_aarch64 = images.first().is_some_and(|image| image.architecture == Some(Architecture::AArch64));
-    let candidates = Platform::built_in().filter(|platform| platform.cpu.model.is_aarch64() == is_aarch64);
+    // A small image for a Corstone fits the MPS2 too, so a board with no NPU has to be asked for.
+    let is_candidate = |platform: &Platform| match is_aarch64 {
+        true => platform.cpu.model.is_aarch64(),
+        false => platform.npu.is_some(),
+    };
+    let candidates = Platform::built_in().filter(is_candidate);
     let scored: Vec<_> = candidates.map(|platform| (fit(&platform, images, npu), platform)).collect();
     let best = scored.iter().map(|(score, _)| *score).max();
     let fits = scored.into_iter().filter(|(score, _)| Some(*score) == best);
