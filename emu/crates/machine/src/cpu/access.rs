@@ -84,7 +84,7 @@ impl Cpu {
     /// Opens a window at `address` if the core may access it.
     pub fn open_window(&self, bus: &mut Bus, address: u32, direction: Direction) {
         if let Ok(permitted) = self.permit(&bus.memory, address, Intent::Data(direction)) {
-            bus.memory.open_window(self.context, direction, address, permitted);
+            self.open_unwatched_window(bus, self.context, direction, address, permitted);
         }
     }
 
@@ -101,7 +101,7 @@ impl Cpu {
                 return Err(Cause::Unaligned.at(address));
             }
         } else if let Intent::Data(direction) = intent {
-            bus.memory.open_window(self.context, direction, address, permitted);
+            self.open_unwatched_window(bus, self.context, direction, address, permitted);
         }
         Ok(())
     }
@@ -110,6 +110,7 @@ impl Cpu {
     pub fn load_checked(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<u32, Trap> {
         self.check(bus, address, width, intent)?;
         let value = self.load_unprotected(bus, address, width, intent)?;
+        self.watch_access(address, width, Direction::Read, value);
         self.log_access(address, width.bytes(), Direction::Read);
         Ok(value)
     }
@@ -125,6 +126,7 @@ impl Cpu {
     ) -> Result<(), Trap> {
         self.check(bus, address, width, intent)?;
         self.store_unprotected(bus, address, width, value, intent)?;
+        self.watch_access(address, width, Direction::Write, value);
         self.log_access(address, width.bytes(), Direction::Write);
         Ok(())
     }

@@ -67,7 +67,8 @@ impl Processor for CortexM {
         let idle_end = self.idle.begin_slice(&self.cpu, slice.event.min(slice.tick));
         self.cpu.deadline = slice.end().min(slice.tick).min(idle_end);
         self.open_batch();
-        let outcome = if self.idle.is_probing() || observers.iter().any(|observer| observer.wants_steps()) {
+        let is_debugged = self.cpu.begin_debug_steps();
+        let outcome = if is_debugged || self.idle.is_probing() || observers.iter().any(|observer| observer.wants_steps()) {
             self.run_stepping(passes_breakpoint, bus, observers)
         } else if passes_breakpoint {
             self.cpu.deadline = self.cpu.clock.instructions + 1;
@@ -217,6 +218,7 @@ fn steppers<'a>(observers: Observers<'a, '_>) -> Vec<&'a mut dyn Observer> {
 
 #[inline(always)]
 fn report_step(insn: &Insn, executed: bool, cpu: &mut Cpu, bus: &mut Bus, steppers: Observers) {
+    cpu.finish_debug_step(insn.address);
     let accesses = cpu.access_log.as_deref().unwrap_or_default();
     let step = Step { address: insn.address, word: insn.word, op: &insn.op, executed, accesses };
     for observer in steppers {

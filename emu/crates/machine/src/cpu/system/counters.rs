@@ -33,6 +33,10 @@ const ALL: u32 = CYCLES | ((1 << COUNTERS) - 1);
 const CTRL_ENABLE: u32 = 1 << 0;
 const CTRL_RESET_EVENTS: u32 = 1 << 1;
 const CTRL_RESET_CYCLES: u32 = 1 << 2;
+/// FZO: no event is counted while an overflow flag is set.
+const CTRL_FREEZE: u32 = 1 << 9;
+/// FZO, with DP and TRO. Those change nothing, as counting is never prohibited and there is no trace.
+const CTRL_OPTIONS: u32 = CTRL_FREEZE | 1 << 5 | 1 << 11;
 const DWT_CYCCNTENA: u32 = 1 << 0;
 
 mod event {
@@ -93,6 +97,8 @@ pub struct Counters {
     events: [u16; COUNTERS],
     dwt_control: u32,
     pmu_enabled: bool,
+    #[serde(default)]
+    pmu_options: u32,
     enabled: u32,
     interrupting: u32,
     overflowed: u32,
@@ -111,11 +117,28 @@ impl Counters {
     /// The counters that run, as a mask.
     fn running(&self) -> u32 {
         let selected = bits_if(self.pmu_enabled, self.enabled) | bits_if(self.dwt_control & DWT_CYCCNTENA != 0, CYCLES);
-        bits_if(self.powered, selected)
+        let is_frozen = self.freezes() && self.overflowed != 0;
+        bits_if(self.powered, if is_frozen { selected & CYCLES } else { selected })
+    }
+
+    fn freezes(&self) -> bool {
+        self.pmu_options & CTRL_FREEZE != 0
+    }
+
+    /// Whether the counters must be brought up to the very time of an overflow.
+    #[inline]
+    pub fn acts_on_overflow(&self) -> bool {
+        self.pmu_enabled && (self.freezes() || self.interrupts())
+    }
+
+    /// DWT_CYCCNT, unless it stands still.
+    pub fn running_cycle_count(mut self, progress: EventTotals) -> Option<u32> {
+        self.advance(progress);
+        (self.running() & CYCLES != 0).then_some(self.cycles)
     }
 
     /// Whether an overflow can raise the DebugMonitor exception.
-    pub fn interrupts(&self) -> bool {
+    fn interrupts(&self) -> bool {
         self.monitor_enabled && self.pmu_enabled && self.interrupting != 0
     }
 
@@ -147,12 +170,19 @@ impl Counters {
 
     /// The earliest time at which an overflow can raise the interrupt.
     pub fn next_interrupt(&self, progress: EventTotals, awake: bool) -> Option<u64> {
-        if !self.interrupts() {
-            return None;
-        }
+        if self.interrupts() { self.next_overflow(self.interrupting, progress, awake) } else { None }
+    }
+
+    /// The earliest time at which an overflow can freeze the event counters.
+    pub fn next_freeze(&self, progress: EventTotals, awake: bool) -> Option<u64> {
+        let counts_events = || self.running() & !CYCLES != 0;
+        if self.freezes() && counts_events() { self.next_overflow(ALL, progress, awake) } else { None }
+    }
+
+    fn next_overflow(&self, counters: u32, progress: EventTotals, awake: bool) -> Option<u64> {
         let mut current = *self;
         current.advance(progress);
-        let armed = self.running() & self.interrupting;
+        let armed = self.running() & counters;
         let until_overflow = |index: usize| {
             let left = |index: usize| 0x1_0000 - u64::from(current.counts[index]);
             let steady = |index: usize| {
@@ -178,7 +208,7 @@ impl Counters {
         self.advance(progress);
         let index = address as usize / 4 % COUNTERS;
         Some(match address {
-            // It claims eight comparators, as the FVP's does.
+            // There are eight comparators, as on the FVP.
             DWT_CTRL => 0x8000_0000 | self.dwt_control,
             DWT_CYCCNT | CCNTR => self.cycles,
             EVCNTR..=LAST_EVCNTR => self.counts[index].into(),
@@ -188,7 +218,7 @@ impl Counters {
             OVSSET | OVSCLR => self.overflowed,
             CCFILTR | SWINC => 0,
             TYPE => 0x00A0_5F00 | COUNTERS as u32,
-            CTRL => self.pmu_enabled.into(),
+            CTRL => u32::from(self.pmu_enabled) | self.pmu_options,
             _ => return None,
         })
     }
@@ -220,6 +250,7 @@ impl Counters {
             }
             CTRL => {
                 self.pmu_enabled = value & CTRL_ENABLE != 0;
+                self.pmu_options = value & CTRL_OPTIONS;
                 if value & CTRL_RESET_EVENTS != 0 {
                     self.counts = [0; COUNTERS];
                 }

@@ -120,7 +120,7 @@ impl Cpu {
         }
         let permitted =
             self.system.permit_data(rights, address, Direction::Read).map_err(|_| (fault, Security::Secure))?;
-        bus.memory.open_window(context, Direction::Read, address, permitted);
+        self.open_unwatched_window(bus, context, Direction::Read, address, permitted);
         // A bus error belongs to the state that owns BusFault.
         bus.memory.read_u32(address).ok_or((fault, Security::NonSecure))
     }
@@ -175,6 +175,7 @@ impl Cpu {
             exc_return,
             entered_at: self.clock.instructions,
         });
+        self.check_for_overflow();
         self.refresh();
         bus.signals.emit(Event::ExceptionEntered { number, frame, tail_chained });
     }

@@ -187,7 +187,7 @@ impl Cpu {
     /// The instruction at `pc` is a BKPT that nobody serves.
     pub fn raise_debug_event(&mut self, _bus: &mut Bus) {
         self.system.faults.dfsr |= DFSR_BKPT;
-        let monitor = Exception::new(number::DEBUG_MONITOR, Security::Secure);
+        let monitor = super::monitor::exception();
         if self.system.counters.monitor_enabled && self.system.preempts(monitor) {
             self.system.nvic.set_pending(monitor, true);
         } else {

@@ -127,6 +127,7 @@ impl Cpu {
                 let intent = self.check_frame_word(bus, access, at, Direction::Write)?;
                 let stored = self.store_unprotected(bus, at, Width::Word, word, intent);
                 stored.map_err(|_| access.purpose.fault(Cause::DataBusError, at))?;
+                self.watch_access(at, Width::Word, Direction::Write, word);
             }
         }
         if access.purpose.is_logged() {
@@ -151,6 +152,7 @@ impl Cpu {
                     let intent = self.check_frame_word(bus, access, at, Direction::Read)?;
                     let loaded = self.load_unprotected(bus, at, Width::Word, intent);
                     *word = loaded.map_err(|_| access.purpose.fault(Cause::DataBusError, at))?;
+                    self.watch_access(at, Width::Word, Direction::Read, *word);
                 }
                 words
             }
@@ -172,7 +174,7 @@ impl Cpu {
     ) -> Result<Intent, Fault> {
         let permitted = self.system.permit_data(access.rights, address, direction);
         let permitted = permitted.map_err(|cause| access.purpose.fault(cause, address))?;
-        bus.memory.open_window(self.system.context_of(access.rights), direction, address, permitted);
+        self.open_unwatched_window(bus, self.system.context_of(access.rights), direction, address, permitted);
         Ok(if access.rights.privileged { Intent::Data(direction) } else { Intent::Unprivileged(direction) })
     }
 }

@@ -1,10 +1,11 @@
 //! Exceptions, protection and the core's own registers, after the Armv8-M Architecture Reference Manual (DDI 0553).
 //!
-//! Left out: caches (their maintenance does nothing), halting debug, trace, and imprecise or interrupted instructions:
+//! Left out: caches (their maintenance does nothing), halting debug, trace packets, and imprecise or interrupted instructions:
 //! every fault is precise, and an instruction is never left half done for an interrupt.
 
 mod bank;
 mod counters;
+mod dwt;
 mod entry;
 mod fault;
 mod fp_context;
@@ -12,6 +13,7 @@ mod fp_secure;
 mod frame;
 mod inspect;
 mod instructions;
+mod monitor;
 mod mpu;
 mod nvic;
 mod options;
@@ -30,11 +32,13 @@ mod unstack;
 use bank::Banked;
 pub use bank::Security;
 use counters::Counters;
+use dwt::Dwt;
 use fault::Faults;
 pub use fault::{Escalation, FaultRecord};
 use fp_context::FpContext;
 pub use frame::{ActiveException, ExcReturn};
 pub use inspect::SPECIAL_REGISTERS;
+use monitor::Monitor;
 use mpu::Mpu;
 pub use nvic::number;
 use nvic::{Exception, Nvic};
@@ -66,6 +70,8 @@ pub struct System {
     sau: Sau,
     faults: Faults,
     counters: Counters,
+    dwt: Dwt,
+    monitor: Monitor,
     stored: StoredRegisters,
     /// Outermost first.
     active: Vec<ActiveException>,
@@ -109,6 +115,8 @@ impl System {
             sau: Sau::new(config.sau_regions, config.idau_secure_mask),
             faults: Faults::default(),
             counters: Counters::default(),
+            dwt: Dwt::default(),
+            monitor: Monitor::default(),
             stored: StoredRegisters::new(config),
             active: Vec::new(),
         };
@@ -203,7 +211,7 @@ impl Cpu {
     }
 
     /// The virtual time, later than now, at which the core's own timers next make an exception pending
-    /// that is not pending already.
+    /// that is not pending already, or freeze the PMU.
     pub fn next_system_event(&self) -> Option<u64> {
         let system = &self.system;
         if system.timers_due == u64::MAX {
@@ -214,9 +222,12 @@ impl Cpu {
         };
         let [secure, non_secure] =
             Security::BOTH.map(|bank| unless_pending(number::SYSTICK, bank, system.systick[bank].next_interrupt()));
-        let overflow = system.counters.next_interrupt(self.progress(), system.state == State::Running);
+        let is_awake = system.state == State::Running;
+        let overflow = system.counters.next_interrupt(self.progress(), is_awake);
         let monitor = unless_pending(number::DEBUG_MONITOR, Security::Secure, overflow);
-        [secure, non_secure, monitor].into_iter().flatten().min().map(|time| time.max(self.clock.cycles() + 1))
+        let freeze = system.counters.next_freeze(self.progress(), is_awake);
+        let times = [secure, non_secure, monitor, freeze, system.next_cycle_watchpoint()];
+        times.into_iter().flatten().min().map(|time| time.max(self.clock.cycles() + 1))
     }
 
     #[inline]
@@ -230,18 +241,34 @@ impl Cpu {
     fn run_timers(&mut self) {
         let now = self.clock.cycles();
         let progress = self.progress();
+        self.watch_cycle_count();
         let system = &mut self.system;
         for bank in Security::BOTH {
             if system.systick[bank].advance(now) {
                 system.nvic.set_pending(Exception::new(number::SYSTICK, bank), true);
             }
         }
-        if system.counters.interrupts() && system.counters.advance(progress) {
-            system.nvic.set_pending(Exception::new(number::DEBUG_MONITOR, Security::Secure), true);
+        if system.counters.acts_on_overflow() && system.counters.advance(progress) {
+            system.pend_overflow();
         }
         let [secure, non_secure] = Security::BOTH.map(|bank| system.systick[bank].next_interrupt());
-        let times = [secure, non_secure, system.counters.next_interrupt(progress, true)];
+        let overflow = system.counters.next_interrupt(progress, true);
+        let freeze = system.counters.next_freeze(progress, true);
+        let times = [secure, non_secure, overflow, freeze, system.dwt.cycle_match_due];
         system.timers_due = times.into_iter().flatten().min().unwrap_or(u64::MAX);
+    }
+
+    fn timers_moved(&mut self) {
+        self.run_timers();
+        self.end_slice();
+    }
+
+    /// An exception was taken or has returned, at a time that no timer could foresee.
+    #[inline]
+    fn check_for_overflow(&mut self) {
+        if self.system.counters.acts_on_overflow() {
+            self.run_timers();
+        }
     }
 
     /// An interrupt line changed; `exception` is 16 + IRQ, or 2 for the NMI.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::nvic::NvicState;
 use super::{
-    ActiveException, Banked, Counters, Faults, FpContext, Mpu, Return, Sau, Scb, Security, Special, State, SysTick,
+    ActiveException, Banked, Counters, Dwt, Faults, FpContext, Monitor, Mpu, Return, Sau, Scb, Security, Special, State, SysTick,
     System, number,
 };
 use crate::cpu::Cpu;
@@ -26,6 +26,10 @@ pub struct SystemState {
     sau: Sau,
     faults: Faults,
     counters: Counters,
+    #[serde(default)]
+    dwt: Dwt,
+    #[serde(default)]
+    monitor: Monitor,
     /// By address.
     stored: BTreeMap<u32, u32>,
     active: Vec<ActiveException>,
@@ -47,6 +51,8 @@ impl Cpu {
             sau: system.sau.clone(),
             faults: system.faults.clone(),
             counters: system.counters,
+            dwt: system.dwt.clone(),
+            monitor: system.monitor,
             stored: system.stored.save(),
             active: system.active.clone(),
         }
@@ -70,6 +76,9 @@ impl Cpu {
         system.sau.load(&saved.sau)?;
         system.faults = saved.faults.clone();
         system.counters = saved.counters;
+        system.dwt = saved.dwt.clone();
+        system.dwt.arm(system.counters.powered);
+        system.monitor = saved.monitor;
         system.stored.load(&saved.stored);
         system.active = saved.active.clone();
         self.system = system;

@@ -51,6 +51,7 @@ impl Cpu {
         self.exclusive = None;
         self.system.nvic.event = true;
         self.system.counters.exception_returns += 1;
+        self.check_for_overflow();
         let outcome = self.leave_handler(&mut exc_return).and_then(|()| match self.system.ready_exception() {
             Some(_) => Ok(false),
             None => self.pop_frame(bus, exc_return).map(|()| true),

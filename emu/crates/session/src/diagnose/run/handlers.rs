@@ -62,7 +62,8 @@ pub fn unhandled_interrupt(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> Opt
 fn advice(firmware: &FirmwareInfo, exception: u16, handler: u32) -> String {
     let functions =
         || firmware.images().flat_map(|image| image.symbols().iter()).filter(|s| s.kind == SymbolKind::Function);
-    let wanted = format!("{}_Handler", exception_name(firmware, exception).replace("SVCall", "SVC"));
+    let cmsis_name = exception_name(firmware, exception).replace("SVCall", "SVC").replace("DebugMonitor", "DebugMon");
+    let wanted = format!("{cmsis_name}_Handler");
     if !functions().any(|function| function.name == wanted && function.address == handler) {
         return "give it a handler, or do not enable it".to_owned();
     }

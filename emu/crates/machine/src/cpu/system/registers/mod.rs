@@ -12,8 +12,7 @@ pub use stored::StoredRegisters;
 
 use super::bank::Security;
 use super::counters::{self, Counters};
-use super::nvic::{Exception, number};
-use super::systick;
+use super::{dwt, systick};
 use crate::bus::{Bus, BusError, Width};
 use crate::cpu::{Cpu, Intent};
 
@@ -30,6 +29,7 @@ const STIR: u32 = 0xE000_EF00;
 enum RegisterBlock {
     TracePort,
     Counters,
+    Comparators,
     SysTick,
     Interrupts,
     Scb,
@@ -63,6 +63,7 @@ impl Register {
             _ if aliased && !security.is_secure() => RegisterBlock::Hidden,
             ITM_PORTS..0xE000_0400 => RegisterBlock::TracePort,
             counters::DWT_CTRL | counters::DWT_CYCCNT | counters::PMU..0xE000_3F00 => RegisterBlock::Counters,
+            dwt::FIRST..dwt::END => RegisterBlock::Comparators,
             SYSTICK..0xE000_E020 => RegisterBlock::SysTick,
             0xE000_E100..0xE000_E5F0 => RegisterBlock::Interrupts,
             MPU..0xE000_EDC8 => RegisterBlock::Mpu,
@@ -116,6 +117,7 @@ impl Cpu {
         match unit {
             RegisterBlock::SysTick => self.system.systick[view].steady_until(address - SYSTICK, self.clock.cycles()),
             RegisterBlock::Counters if self.system.counters.is_moving(address) => None,
+            RegisterBlock::Comparators if self.system.dwt.is_armed() => None,
             _ => Some(u64::MAX),
         }
     }
@@ -126,6 +128,7 @@ impl Cpu {
             // The port is always ready.
             RegisterBlock::TracePort => Some(1),
             RegisterBlock::Counters => system.counters.peek(address, self.progress()),
+            RegisterBlock::Comparators => Some(system.dwt.peek(address)),
             RegisterBlock::SysTick => Some(system.systick[view].peek(address - SYSTICK, self.clock.cycles())),
             RegisterBlock::Interrupts => Some(system.nvic.read_register(address, view)),
             RegisterBlock::Mpu => system.mpu[view].read(address - MPU),
@@ -163,6 +166,9 @@ impl Cpu {
         if register.unit == RegisterBlock::SysTick && register.address - SYSTICK == systick::CSR {
             let now = self.clock.cycles();
             self.system.systick[register.view].clear_flag(now);
+        }
+        if register.unit == RegisterBlock::Comparators {
+            self.system.dwt.note_read(register.address);
         }
         Ok(word >> (8 * (address & 3)))
     }
@@ -206,6 +212,12 @@ impl Cpu {
                 self.timers_moved();
             }
             RegisterBlock::Counters => self.write_counter(bus, address, value),
+            RegisterBlock::Comparators => {
+                if let Some(problem) = self.system.dwt.write(address, value) {
+                    bus.signals.report(Finding::warning(stored::UNMODELLED, problem));
+                }
+                self.arm_comparators(bus);
+            }
             RegisterBlock::Mpu => {
                 if self.system.mpu[view].write(address - MPU, value) {
                     self.protection_changed(bus);
@@ -228,15 +240,11 @@ impl Cpu {
         }
         let progress = self.progress();
         if self.system.counters.write(address, value, progress) {
-            self.system.nvic.set_pending(Exception::new(number::DEBUG_MONITOR, Security::Secure), true);
+            self.system.pend_overflow();
         }
-        if self.system.counters.monitor_enabled {
+        let counters = &self.system.counters;
+        if counters.monitor_enabled || counters.acts_on_overflow() || self.system.dwt.is_armed() {
             self.timers_moved();
         }
-    }
-
-    fn timers_moved(&mut self) {
-        self.run_timers();
-        self.end_slice();
     }
 }

@@ -61,16 +61,11 @@ mod aircr {
     pub const KEY_READ: u32 = 0xFA05_0000;
     pub const SYSRESETREQ: u32 = 1 << 2;
     pub const SYSRESETREQS: u32 = 1 << 3;
+    pub const DIT: u32 = 1 << 4;
+    pub const IESB: u32 = 1 << 5;
     pub const PRIGROUP_SHIFT: u32 = 8;
     pub const BFHFNMINS: u32 = 1 << 13;
     pub const PRIS: u32 = 1 << 14;
-}
-
-mod demcr {
-    pub const VECTOR_CATCH: u32 = 0xFF1;
-    pub const MON_EN: u32 = 1 << 16;
-    pub const MON_PEND: u32 = 1 << 17;
-    pub const TRCENA: u32 = 1 << 24;
 }
 
 const ICSR_RETTOBASE: u32 = 1 << 11;
@@ -126,7 +121,10 @@ pub struct Scb {
     pub scr: Banked<u32>,
     pub selects_instruction_cache: Banked<bool>,
     only_secure_resets: bool,
-    vector_catch: u32,
+    pub vector_catch: u32,
+    /// AIRCR.DIT and, in the Secure one, AIRCR.IESB. They change nothing here.
+    #[serde(default)]
+    hints: Banked<u32>,
 }
 
 impl Scb {
@@ -138,6 +136,7 @@ impl Scb {
             selects_instruction_cache: Banked::default(),
             only_secure_resets: false,
             vector_catch: 0,
+            hints: Banked::default(),
         }
     }
 }
@@ -194,12 +193,7 @@ impl System {
             NSACR => bits_if(view.is_secure(), fp.nsacr),
             SFSR => faults.sfsr,
             SFAR => faults.sfar,
-            DEMCR => {
-                scb.vector_catch
-                    | bits_if(self.counters.monitor_enabled, demcr::MON_EN)
-                    | bits_if(self.nvic.is_pending(Exception::new(DEBUG_MONITOR, view)), demcr::MON_PEND)
-                    | bits_if(self.counters.powered, demcr::TRCENA)
-            }
+            DEMCR => self.demcr(),
             FPCCR => fp.fpccr(view, self.sees_bus_faults(view)),
             FPCAR => fp.fpcar[view],
             FPDSCR => fp.fpdscr[view],
@@ -227,6 +221,8 @@ impl System {
         let secure_only =
             bits_if(policy.secure_first, aircr::PRIS) | bits_if(self.scb.only_secure_resets, aircr::SYSRESETREQS);
         aircr::KEY_READ
+            | self.scb.hints[view]
+            | bits_if(self.sees_bus_faults(view), self.scb.hints[Security::Secure] & aircr::IESB)
             | u32::from(policy.grouping[view]) << aircr::PRIGROUP_SHIFT
             | bits_if(policy.non_secure_faults, aircr::BFHFNMINS)
             | bits_if(view.is_secure(), secure_only)
@@ -266,6 +262,9 @@ impl System {
         if value & aircr::SYSRESETREQ != 0 && (view.is_secure() || !self.scb.only_secure_resets) {
             bus.signals.request_reset();
         }
+        let shared = bits_if(self.sees_bus_faults(view), aircr::IESB);
+        assign_bits(&mut self.scb.hints[view], aircr::DIT, value);
+        assign_bits(&mut self.scb.hints[Security::Secure], shared, value);
         let mut policy = self.nvic.policy();
         policy.grouping[view] = (value >> aircr::PRIGROUP_SHIFT) as u8 & 7;
         if view.is_secure() {
@@ -330,7 +329,7 @@ impl Cpu {
             NSACR if view.is_secure() => system.fp.nsacr = value & 0xC00,
             SFSR => system.faults.sfsr &= !value,
             SFAR => system.faults.sfar = value,
-            DEMCR => self.set_demcr(value),
+            DEMCR => self.set_demcr(bus, value),
             FPCCR => system.fp.set_fpccr(view, sees_bus_faults, value),
             FPCAR => system.fp.fpcar[view] = value & !7,
             FPDSCR => system.fp.fpdscr[view] = value & 0x07C8_0000 | DEFAULT_FPSCR,
@@ -352,16 +351,5 @@ impl Cpu {
                 }
             }
         }
-    }
-
-    fn set_demcr(&mut self, value: u32) {
-        let progress = self.progress();
-        let system = &mut self.system;
-        system.counters.advance(progress);
-        system.counters.powered = value & demcr::TRCENA != 0;
-        system.counters.monitor_enabled = value & demcr::MON_EN != 0;
-        system.scb.vector_catch = value & demcr::VECTOR_CATCH;
-        system.nvic.set_pending(Exception::new(DEBUG_MONITOR, Security::Secure), value & demcr::MON_PEND != 0);
-        self.timers_moved();
     }
 }
