@@ -158,6 +158,24 @@ impl Firmware {
         self
     }
 
+    /// Turns the ITM on, as a debug probe does, and adds what is written to its port 0 to the output.
+    pub fn itm(mut self, is_on: bool) -> Self {
+        self.config.probe.itm = is_on;
+        self
+    }
+
+    /// Adds what is written to channel 0 of SEGGER's RTT to the output.
+    pub fn rtt(mut self, is_on: bool) -> Self {
+        self.config.probe.rtt = is_on;
+        self
+    }
+
+    /// Ends the run with status 1 as soon as the firmware prints this text. It may be called for several.
+    pub fn fail_on(mut self, text: &str) -> Self {
+        self.config.failure_texts.push(text.to_owned());
+        self
+    }
+
     /// Silences the findings with this code.
     pub fn allow(mut self, code: Code) -> Self {
         self.config.allowed.push(code);

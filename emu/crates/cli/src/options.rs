@@ -12,7 +12,7 @@ use emu_machine::devices::ShutdownRules;
 use emu_machine::host;
 use emu_machine::machine::Engine;
 use emu_session::config::{
-    CommandLine, Config, Data, LimitsConfig, SemihostingConfig, SocketConfig, UartConfig, UartInput,
+    CommandLine, Config, Data, LimitsConfig, ProbeConfig, SemihostingConfig, SocketConfig, UartConfig, UartInput,
 };
 use emu_session::diagnose::Scrutiny;
 use emu_session::outputs::FileAt;
@@ -51,9 +51,14 @@ pub struct MachineOptions {
     /// Connect a UART to a file or to tcp:[HOST:]PORT, instead of the console
     #[arg(long, value_name = "NAME=TARGET")]
     pub uart: Vec<String>,
-    /// End the run when a UART sends this text
+    /// End the run when a UART, the ITM or RTT sends this text
     #[arg(long, value_name = "TEXT", default_value = host::USUAL_SHUTDOWN_TAG)]
     exit_on: Vec<String>,
+    /// End the run with status 1 when the firmware prints this text; may be repeated
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    fail_on: Vec<String>,
+    #[command(flatten)]
+    probe: ProbeOptions,
     /// Treat the byte 0x04 on a UART as data, not as the end of the run
     #[arg(long)]
     no_exit_on_eot: bool,
@@ -70,6 +75,22 @@ pub struct MachineOptions {
     pub sanitize: bool,
     #[command(flatten)]
     pub silence: SilenceOptions,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct ProbeOptions {
+    /// Turn the ITM on, as a debug probe does, and show its port 0 on the console
+    #[arg(long)]
+    itm: bool,
+    /// Show channel 0 of SEGGER's RTT on the console
+    #[arg(long)]
+    rtt: bool,
+}
+
+impl From<ProbeOptions> for ProbeConfig {
+    fn from(ProbeOptions { itm, rtt }: ProbeOptions) -> Self {
+        Self { itm, rtt }
+    }
 }
 
 #[derive(Clone, Default, clap::Args)]
@@ -177,6 +198,8 @@ impl MachineOptions {
             uses_standard_streams: true,
             semihosting: if self.no_semihosting { None } else { Some(semihosting) },
             shutdown: ShutdownRules { on_eot: !self.no_exit_on_eot, tags: self.exit_on.clone() },
+            failure_texts: self.fail_on.clone(),
+            probe: self.probe.into(),
             ..Config::default()
         };
         self.virtual_io.apply(&mut config);

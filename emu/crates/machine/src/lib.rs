@@ -14,6 +14,7 @@ pub mod host;
 mod identity;
 pub mod machine;
 pub mod platform;
+pub mod rtt;
 pub mod semihosting;
 mod state;
 

@@ -49,6 +49,9 @@ pub struct Config {
     pub semihosting: Option<SemihostingConfig>,
     /// What ends the run on a UART that has no entry in `uarts`.
     pub shutdown: ShutdownRules,
+    /// The run fails as soon as the firmware prints one of these.
+    pub failure_texts: Vec<String>,
+    pub probe: ProbeConfig,
     /// By device name. A UART with no entry writes to the console, and the first also reads it.
     pub uarts: BTreeMap<String, UartConfig>,
     pub scripts: ScriptsConfig,
@@ -86,6 +89,13 @@ impl From<Option<Variant>> for NpuChoice {
     fn from(variant: Option<Variant>) -> Self {
         variant.map_or(Self::Any, Self::Exactly)
     }
+}
+
+/// The channels of a debug probe that reach the console.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProbeConfig {
+    pub itm: bool,
+    pub rtt: bool,
 }
 
 /// A file to copy into memory.

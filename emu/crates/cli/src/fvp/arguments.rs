@@ -9,7 +9,7 @@ use emu_base::{Error, ErrorKind, files, units};
 use emu_session::outputs::FileAt;
 
 use crate::named_files::{NamedFiles, Use};
-use crate::options::{EngineName, parse_file_at, parse_seconds};
+use crate::options::{EngineName, ProbeOptions, parse_file_at, parse_seconds};
 use crate::outputs::OutputOptions;
 
 /// emu, standing in for one of Arm's Fixed Virtual Platforms
@@ -81,6 +81,8 @@ pub struct FvpArguments {
     /// As for `emu run`
     #[arg(long, value_name = "FILE")]
     pub screenshot: Option<PathBuf>,
+    #[command(flatten)]
+    pub probe: ProbeOptions,
     #[command(flatten)]
     _without_effect: WithoutEffect,
 }

@@ -128,6 +128,7 @@ impl Settings {
                 allows_platform_scripts: false,
                 python: environment::python(),
             },
+            probe: arguments.probe.into(),
             ..Config::default()
         }
     }

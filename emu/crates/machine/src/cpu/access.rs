@@ -4,6 +4,7 @@
 
 use super::{Cause, Cpu, Trap};
 use crate::bus::{Bus, Direction, Span, Width};
+use crate::rtt;
 
 /// The core's own registers.
 pub const PRIVATE_PERIPHERAL_BUS: Span = Span { first: 0xE000_0000, last: 0xE00F_FFFF };
@@ -127,6 +128,11 @@ impl Cpu {
         self.check(bus, address, width, intent)?;
         self.store_unprotected(bus, address, width, value, intent)?;
         self.watch_access(address, width, Direction::Write, value);
+        if width == Width::Word && bus.host.probe.rtt_blocks.iter().any(|&block| rtt::watched_word(block).first == address) {
+            rtt::drain(bus);
+            // A loop that prints is not idle, even if the ring comes round to the same state.
+            self.end_slice();
+        }
         self.log_access(address, width.bytes(), Direction::Write);
         Ok(())
     }

@@ -30,6 +30,7 @@ pub use options::GivenOptions;
 pub use pl011::Pl011;
 pub use registers::AbsentStop;
 pub use registry::{DeviceModel, ModelEntry, UartWiring, Wiring};
+pub(crate) use shutdown::ShutdownDetector;
 pub use shutdown::ShutdownRules;
 pub use virtual_io::{PythonDevice, Vsi};
 

@@ -71,6 +71,18 @@ impl ShutdownDetector {
         true
     }
 
+    /// For a stream that ends at its tag at once. Gives the bytes up to there, and the exit, which is then forgotten.
+    pub(crate) fn take_exit_in<'a>(&mut self, bytes: &'a [u8]) -> (&'a [u8], Option<Stop>) {
+        for (index, &byte) in bytes.iter().enumerate() {
+            self.passes(byte, 0);
+            if let Some(exit) = self.exit() {
+                self.state.ending = None;
+                return (&bytes[..=index], Some(exit));
+            }
+        }
+        (bytes, None)
+    }
+
     fn printed_code(&self) -> Option<i32> {
         let text =
             String::from_utf8_lossy(&self.state.recent[self.state.recent.len().saturating_sub(self.bytes_to_keep)..]);

@@ -5,10 +5,12 @@
 
 mod arguments;
 mod console;
+mod failure;
 mod files;
 mod input;
 mod journal;
 mod port;
+mod probe;
 mod sandbox;
 mod script;
 mod semihosting;
@@ -22,10 +24,12 @@ pub use arguments::{command_line, path_in, split_command_line};
 pub use console::Console;
 use emu_base::Cutoff;
 use emu_base::finding::Finding;
+pub use failure::FailureWatch;
 pub use files::{Errno, Files, Handle};
 pub use input::Input;
 pub use journal::{Journal, Reply};
 pub use port::{PortId, Received, SerialPort};
+pub use probe::DebugProbe;
 pub use sandbox::Sandbox;
 pub use script::{MAX_TRANSFER_BYTES, Message, ScriptId, Scripts, ScriptsConfig};
 pub use semihosting::{Refused, Semihosting};
@@ -52,6 +56,8 @@ pub struct Host {
     pub audio_input: Option<Wav>,
     /// What an exchange has to tell the user. The device that asked for it passes them on.
     pub(crate) findings: Vec<Finding>,
+    pub probe: DebugProbe,
+    pub failures: FailureWatch,
     pub journal: Journal,
     /// It ends a wait for input and an NPU's job, as it ends a run.
     pub cutoff: Cutoff,

@@ -94,7 +94,9 @@ impl Host {
             }
             port.with_file(|file| file.write_all(&[byte]))?;
             if port.writes_console {
-                host.console.write(&[byte])?;
+                host.print(&[byte])?;
+            } else {
+                host.failures.check(&[byte])?;
             }
             Ok(Reply::default())
         };

@@ -58,8 +58,10 @@ impl Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExitRoute {
     Semihosting,
-    /// 0x04 or a shutdown tag on a UART.
+    /// 0x04 or a shutdown tag on a UART, or a tag that a debug probe has read.
     Uart,
+    /// It printed a text that the user has named as a sign of failure.
+    FailureText,
 }
 
 impl From<CutoffReason> for Stop {

@@ -228,7 +228,7 @@ impl Call<'_> {
     fn write(&mut self, number: Option<u32>, bytes: &[u8]) -> Result<(), Failure> {
         let result = self.ask(|host, semihosting| {
             match number.map(|number| semihosting.files.get(number)).transpose()? {
-                None | Some(Handle::Console) => host.console.write(bytes)?,
+                None | Some(Handle::Console) => host.print(bytes)?,
                 Some(handle) => handle.write(bytes)?,
             }
             Ok(Reply::default())

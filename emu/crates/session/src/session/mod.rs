@@ -6,6 +6,7 @@ mod fit;
 mod inspect;
 mod load;
 mod place;
+mod probe;
 mod registers;
 mod setup;
 mod verdict;
@@ -74,6 +75,7 @@ impl Session {
         for data in &mut session.setup.data {
             data.bytes = Vec::new();
         }
+        session.connect_probe(config.probe)?;
         if config.scrutiny == Scrutiny::Sanitize {
             session.record_npu(Recording::Operations);
         }
@@ -204,7 +206,7 @@ impl Session {
         let mut checker = self.checks.observer(&firmware);
         let mut all: Vec<&mut dyn Observer> = vec![&mut checker];
         all.extend(observers.iter_mut().map(|observer| &mut **observer as &mut dyn Observer));
-        let mut stop = self.machine.run(limits, &mut all);
+        let mut stop = probe::run(&mut self.machine, limits, &mut all);
         if !stop.is_pause() && !matches!(stop, Stop::Exit { .. } | Stop::HostFailure(_)) {
             // What follows an exit through a UART is not the firmware's concern.
             stop = self.machine.bus.take_pending_exit().unwrap_or(stop);

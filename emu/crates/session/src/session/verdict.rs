@@ -1,9 +1,10 @@
 //! How a run ended: its findings and its exit status.
 
 use emu_base::finding::{Code, Finding};
+use emu_base::table::printable;
 use emu_base::{Error, ErrorKind, StopReason, status};
 use emu_machine::devices::ethos_u::EthosU;
-use emu_machine::machine::Stop;
+use emu_machine::machine::{ExitRoute, Stop};
 
 use super::Session;
 
@@ -61,7 +62,11 @@ fn host_status(error: &Error) -> u8 {
 impl Session {
     pub fn verdict(&self, stop: Stop) -> Verdict {
         let mut status = self.status(&stop);
-        let mut endings = Vec::new();
+        let mut endings = self.rtt_findings(&stop);
+        if let (Stop::Exit { via: ExitRoute::FailureText, .. }, Some(text)) = (&stop, &self.machine.bus.host.failures.found) {
+            let message = format!("the firmware printed `{}`, which is set to fail the run", printable(text));
+            endings.push(Finding::error(Code::FailureText, message));
+        }
         if let Some(point) = &self.stop_at
             && stop != Stop::Breakpoint
         {

@@ -13,6 +13,7 @@ mod fp_secure;
 mod frame;
 mod inspect;
 mod instructions;
+mod itm;
 mod monitor;
 mod mpu;
 mod nvic;
@@ -38,6 +39,7 @@ pub use fault::{Escalation, FaultRecord};
 use fp_context::FpContext;
 pub use frame::{ActiveException, ExcReturn};
 pub use inspect::SPECIAL_REGISTERS;
+use itm::ItmWarnings;
 use monitor::Monitor;
 use mpu::Mpu;
 pub use nvic::number;
@@ -72,6 +74,7 @@ pub struct System {
     counters: Counters,
     dwt: Dwt,
     monitor: Monitor,
+    itm_warnings: ItmWarnings,
     stored: StoredRegisters,
     /// Outermost first.
     active: Vec<ActiveException>,
@@ -117,6 +120,7 @@ impl System {
             counters: Counters::default(),
             dwt: Dwt::default(),
             monitor: Monitor::default(),
+            itm_warnings: ItmWarnings::default(),
             stored: StoredRegisters::new(config),
             active: Vec::new(),
         };
@@ -163,6 +167,10 @@ impl Cpu {
         self.it = ItState(0);
         self.fp = FpRegisters { s: [0; 32], status: 0, ltpsize: NO_TAIL_PREDICATION, vpr: 0 };
         self.exclusive = None;
+        if bus.host.probe.reads_itm {
+            self.enable_itm(bus);
+        }
+        crate::rtt::rewind(bus);
         let table = self.config.init_svtor;
         if let (Some(stack), Some(entry)) = (bus.memory.read_u32(table), bus.memory.read_u32(table.wrapping_add(4))) {
             self.r[13] = stack & !3;

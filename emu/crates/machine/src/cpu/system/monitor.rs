@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::System;
 use super::bank::{Security, bits_if};
 use super::nvic::{Exception, number};
+use super::protection::narrow;
 use crate::bus::{Bus, Direction, Span, Width};
 use crate::cpu::{Access, Cpu};
+use crate::rtt;
 
 mod demcr {
     pub const VECTOR_CATCH: u32 = 0xFF1;
@@ -127,9 +129,15 @@ impl Cpu {
         address: u32,
         mut permitted: Span,
     ) {
-        if self.system.dwt.avoid_watched(&mut permitted, address, direction) {
-            bus.memory.open_window(context, direction, address, permitted);
+        if !self.system.dwt.avoid_watched(&mut permitted, address, direction) {
+            return;
         }
+        for &block in &bus.host.probe.rtt_blocks {
+            if direction == Direction::Write && narrow(&mut permitted, address, rtt::watched_word(block)) {
+                return;
+            }
+        }
+        bus.memory.open_window(context, direction, address, permitted);
     }
 
     /// An access on the checked path has moved `data`. A watchpoint is taken once its instruction has completed.

@@ -12,14 +12,13 @@ pub use stored::StoredRegisters;
 
 use super::bank::Security;
 use super::counters::{self, Counters};
-use super::{dwt, systick};
+use super::{dwt, itm, systick};
 use crate::bus::{Bus, BusError, Width};
 use crate::cpu::{Cpu, Intent};
 
 const SYSTEM_CONTROL_SPACE: u32 = 0xE000_E000;
 /// Where Secure code finds the Non-secure view of the system control space.
 const NON_SECURE_ALIAS: u32 = 0xE002_E000;
-const ITM_PORTS: u32 = 0xE000_0000;
 const SYSTICK: u32 = 0xE000_E010;
 const MPU: u32 = 0xE000_ED90;
 const SAU: u32 = 0xE000_EDD0;
@@ -61,7 +60,7 @@ impl Register {
         };
         let unit = match address {
             _ if aliased && !security.is_secure() => RegisterBlock::Hidden,
-            ITM_PORTS..0xE000_0400 => RegisterBlock::TracePort,
+            itm::PORTS..0xE000_0400 => RegisterBlock::TracePort,
             counters::DWT_CTRL | counters::DWT_CYCCNT | counters::PMU..0xE000_3F00 => RegisterBlock::Counters,
             dwt::FIRST..dwt::END => RegisterBlock::Comparators,
             SYSTICK..0xE000_E020 => RegisterBlock::SysTick,
@@ -170,6 +169,9 @@ impl Cpu {
         if register.unit == RegisterBlock::Comparators {
             self.system.dwt.note_read(register.address);
         }
+        if register.unit == RegisterBlock::Other && register.address == itm::TCR {
+            self.note_look_at_itm(bus);
+        }
         Ok(word >> (8 * (address & 3)))
     }
 
@@ -189,6 +191,12 @@ impl Cpu {
             cache::maintain(bus, register.address, value);
             return Ok(());
         }
+        if register.unit == RegisterBlock::TracePort {
+            if self.config.itm {
+                self.write_stimulus_port(bus, register.address, width, value);
+            }
+            return Ok(());
+        }
         self.run_due_timers();
         let shift = 8 * (address & 3);
         let partial = width != Width::Word && !register.acts_on_ones();
@@ -204,8 +212,7 @@ impl Cpu {
             RegisterBlock::Scb if self.write_scb(bus, address, view, value) => {}
             RegisterBlock::Interrupts => self.system.nvic.write_register(address, view, value),
             RegisterBlock::Trigger => self.system.nvic.trigger(value & 0x1FF, view),
-            RegisterBlock::TracePort => self.system.stored.drop_trace(bus),
-            RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => {}
+            RegisterBlock::TracePort | RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => {}
             _ if self.peek(register).is_none() => self.system.stored.warn_unmodelled(bus, address),
             RegisterBlock::SysTick => {
                 self.system.systick[view].write(address - SYSTICK, value, now);

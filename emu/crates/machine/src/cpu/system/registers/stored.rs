@@ -7,21 +7,20 @@ use emu_base::finding::{Code, Finding};
 use crate::bus::Bus;
 use crate::cpu::CoreConfig;
 use crate::cpu::system::bank::assign_bits;
+use crate::cpu::system::itm;
 
 pub const UNMODELLED: Code = Code::UnmodelledRegister;
 /// Addresses past this many draw no warning of their own.
 const MAX_WARNINGS: usize = 64;
 
-const ITM_TCR: u32 = 0xE000_0E80;
-const ITM_ENABLE: u32 = 1 << 0;
 const ITCMCR: u32 = 0xE001_E010;
 const DTCMCR: u32 = 0xE001_E014;
 
 /// The name, the address, the value at reset and the bits that can be written.
 const REGISTERS: [(&str, u32, u32, u32); 31] = [
-    ("ITM_TER", 0xE000_0E00, 0, u32::MAX),
-    ("ITM_TPR", 0xE000_0E40, 0, 0xF),
-    ("ITM_TCR", ITM_TCR, 0, 0x007F_0F3F),
+    ("ITM_TER", itm::TER, 0, u32::MAX),
+    ("ITM_TPR", itm::TPR, 0, 0xF),
+    ("ITM_TCR", itm::TCR, 0, 0x007F_0F3F),
     ("ITM_LAR", 0xE000_0FB0, 0, 0),
     ("ITM_LSR", 0xE000_0FB4, 0, 0),
     // They count stalls and folded instructions, and there are none.
@@ -99,23 +98,12 @@ impl StoredRegisters {
         }
     }
 
-    fn warn_once(&mut self, bus: &mut Bus, address: u32, message: impl FnOnce() -> String) {
+    pub fn warn_unmodelled(&mut self, bus: &mut Bus, address: u32) {
         if self.warned.len() < MAX_WARNINGS && !self.warned.contains(&address) {
             self.warned.push(address);
-            bus.signals.report(Finding::warning(UNMODELLED, message()));
-        }
-    }
-
-    pub fn warn_unmodelled(&mut self, bus: &mut Bus, address: u32) {
-        self.warn_once(bus, address, || {
-            format!("the core's register at {address:#010x} is not modelled: it reads as zero and ignores writes")
-        });
-    }
-
-    /// A stimulus port was written.
-    pub fn drop_trace(&mut self, bus: &mut Bus) {
-        if self.read(ITM_TCR).is_some_and(|control| control & ITM_ENABLE != 0) {
-            self.warn_once(bus, ITM_TCR, || "the ITM is not modelled: what is written to its ports is dropped".into());
+            let message =
+                format!("the core's register at {address:#010x} is not modelled: it reads as zero and ignores writes");
+            bus.signals.report(Finding::warning(UNMODELLED, message));
         }
     }
 }
