@@ -22,6 +22,7 @@ pub struct Errno(pub u8);
 
 impl Errno {
     const BAD_HANDLE: Self = Self(9);
+    const ACCESS_DENIED: Self = Self(13);
     pub const BAD_ADDRESS: Self = Self(14);
     pub const INVALID: Self = Self(22);
     /// EPERM, which only the sandbox gives. The host's own refusals are EACCES.
@@ -55,6 +56,8 @@ impl From<NameError> for Errno {
 
 pub enum Handle {
     Console,
+    /// `/dev/null`, on every host.
+    Null,
     Features(Cursor<&'static [u8]>),
     /// Unbuffered, so that other programs see what is written at once.
     File(OpenFile),
@@ -70,6 +73,7 @@ pub struct OpenFile {
 #[derive(Clone, Serialize, Deserialize)]
 enum SavedHandle {
     Console,
+    Null,
     Features { position: u64 },
     File { name: String, mode: u32, position: u64 },
 }
@@ -86,6 +90,7 @@ impl Handle {
         let mut bytes = Vec::with_capacity(limit.min(1 << 20) as usize);
         match self {
             Self::Console => return Err(Errno::INVALID),
+            Self::Null => 0,
             Self::Features(cursor) => cursor.take(limit.into()).read_to_end(&mut bytes)?,
             Self::File(OpenFile { file, .. }) => file.take(limit.into()).read_to_end(&mut bytes)?,
         };
@@ -95,13 +100,14 @@ impl Handle {
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Errno> {
         match self {
             Self::File(OpenFile { file, .. }) => Ok(file.write_all(bytes)?),
+            Self::Null => Ok(()),
             _ => Err(Errno::BAD_HANDLE),
         }
     }
 
     pub fn seek(&mut self, position: u32) -> Result<(), Errno> {
         match self {
-            Self::Console => {}
+            Self::Console | Self::Null => {}
             Self::Features(cursor) => cursor.set_position(position.into()),
             Self::File(OpenFile { file, .. }) => drop(file.seek(SeekFrom::Start(position.into()))?),
         }
@@ -110,7 +116,7 @@ impl Handle {
 
     pub fn length(&self) -> Result<u32, Errno> {
         match self {
-            Self::Console => Ok(0),
+            Self::Console | Self::Null => Ok(0),
             Self::Features(_) => Ok(FEATURES.len() as u32),
             Self::File(OpenFile { file, .. }) => Ok(file.metadata()?.len().min(i32::MAX as u64) as u32),
         }
@@ -151,7 +157,9 @@ impl Files {
         let handle = match (name, mode) {
             (_, 12..) => return Err(Errno::INVALID),
             (":tt", _) => Handle::Console,
-            (":semihosting-features", _) => Handle::Features(Cursor::new(FEATURES)),
+            ("/dev/null", _) => Handle::Null,
+            (":semihosting-features", 0 | 1) => Handle::Features(Cursor::new(FEATURES)),
+            (":semihosting-features", _) => return Err(Errno::ACCESS_DENIED),
             _ => Handle::File(self.open_file(name, mode, Opening::First)?),
         };
         self.handles.resize_with(self.handles.len().max(number + 1), || None);
@@ -186,6 +194,7 @@ impl Files {
     pub(super) fn save(&self) -> SavedFiles {
         let save = |handle: &Handle| match handle {
             Handle::Console => SavedHandle::Console,
+            Handle::Null => SavedHandle::Null,
             Handle::Features(cursor) => SavedHandle::Features { position: cursor.position() },
             Handle::File(OpenFile { file, name, mode }) => {
                 // A regular file can always tell its position.
@@ -211,6 +220,7 @@ impl Files {
     fn reopen_handle(&self, saved: &SavedHandle) -> Result<Handle, Error> {
         match *saved {
             SavedHandle::Console => Ok(Handle::Console),
+            SavedHandle::Null => Ok(Handle::Null),
             SavedHandle::Features { position } => {
                 let mut cursor = Cursor::new(FEATURES);
                 cursor.set_position(position);
@@ -256,6 +266,16 @@ impl Files {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_null_device_needs_no_directory_and_the_features_are_read_only() {
+        let mut files = Files::new(Sandbox::default());
+        let number = files.open("/dev/null", 6).unwrap();
+        let null = files.get(number).unwrap();
+        assert_eq!((null.write(b"lost"), null.read(4)), (Ok(()), Ok(Vec::new())));
+        let opens = |mode| files.open(":semihosting-features", mode).is_ok();
+        assert_eq!([0, 1, 2, 4, 8].map(opens), [true, true, false, false, false]);
+    }
 
     #[test]
     fn a_temporary_name_is_fixed_for_the_guest_and_unique_on_the_host() {

@@ -106,7 +106,10 @@ fn peek_byte(machine: &Machine, address: u32) -> Option<u8> {
     let word = address & !3;
     let value = match machine.bus.memory.read_u32(word) {
         Some(value) => value,
-        None if PRIVATE_PERIPHERAL_BUS.contains(word) => machine.core.cpu()?.peek_system_register(word)?,
+        None if PRIVATE_PERIPHERAL_BUS.contains(word) => {
+            // One that is not modelled reads as zero, as it does to the firmware.
+            machine.core.cpu()?.peek_system_register(word).unwrap_or(0)
+        }
         None => machine.bus.peek_device(word, machine.clock().cycles())?,
     };
     Some(value.to_le_bytes()[address as usize % 4])
