@@ -12,11 +12,14 @@ use super::parameters::{Effect, PARAMETERS, Parameter};
 use super::settings::Settings;
 
 /// What may stand before a parameter's own name, outermost first.
-const PREFIXES: &[&str] = &["cpu_core.", "fvp_mps2.", "mps2_board.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
+const PREFIXES: &[&str] =
+    &["cpu_core.", "fvp_mps2.", "mps2_board.", "mps3_board.", "mps4_board.", "subsystem.", "sse300.", "sse310."];
 /// The older plug-in's name for `GDBServer`.
 const OLD_GDB_PREFIX: &str = "remote_connection.gdbremoteconnection.";
-/// Here emu differs from the FVP on purpose, and a whole listing used as a file of parameters must not undo that.
+/// Setting these at all has an effect here, which a whole listing used as a file of parameters does not ask for.
 const OWN_DEFAULTS: &[&str] = &[
+    "cpu0.INITSVTOR",
+    "iotss3_systemcontrol.INITSVTOR_RST",
     "cpu0.semihosting-heap_limit",
     "cpu0.semihosting-stack_base",
     "cpu0.semihosting-stack_limit",

@@ -184,4 +184,3 @@ impl<'a> FvpRun<'a> {
 fn is_gdb_plugin(path: &Path) -> bool {
     path.file_stem().is_some_and(|name| name == "GDBServer" || name == "GDBRemoteConnection")
 }
-

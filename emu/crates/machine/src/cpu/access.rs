@@ -128,7 +128,9 @@ impl Cpu {
         self.check(bus, address, width, intent)?;
         self.store_unprotected(bus, address, width, value, intent)?;
         self.watch_access(address, width, Direction::Write, value);
-        if width == Width::Word && bus.host.probe.rtt_blocks.iter().any(|&block| rtt::watched_word(block).first == address) {
+        if width == Width::Word
+            && bus.host.probe.rtt_blocks.iter().any(|&block| rtt::watched_word(block).first == address)
+        {
             rtt::drain(bus);
             // A loop that prints is not idle, even if the ring comes round to the same state.
             self.end_slice();

@@ -75,8 +75,7 @@ impl ShutdownDetector {
     pub(crate) fn take_exit_in<'a>(&mut self, bytes: &'a [u8]) -> (&'a [u8], Option<Stop>) {
         for (index, &byte) in bytes.iter().enumerate() {
             self.passes(byte, 0);
-            if let Some(exit) = self.exit() {
-                self.state.ending = None;
+            if let Some(exit) = self.take_exit() {
                 return (&bytes[..=index], Some(exit));
             }
         }

@@ -26,7 +26,11 @@ pub struct Socket {
 impl Socket {
     /// Takes the first free one of `ports_to_try` ports from `address`, and tells `announce` which.
     /// That may give a line for the console.
-    pub fn new(address: SocketAddr, ports_to_try: u16, announce: impl FnOnce(SocketAddr) -> Option<String> + Send + 'static) -> Self {
+    pub fn new(
+        address: SocketAddr,
+        ports_to_try: u16,
+        announce: impl FnOnce(SocketAddr) -> Option<String> + Send + 'static,
+    ) -> Self {
         Self { address, ports_to_try, announce: Box::new(announce), peer: Peer::default() }
     }
 

@@ -68,14 +68,15 @@ impl Processor for CortexM {
         self.cpu.deadline = slice.end().min(slice.tick).min(idle_end);
         self.open_batch();
         let is_debugged = self.cpu.begin_debug_steps();
-        let outcome = if is_debugged || self.idle.is_probing() || observers.iter().any(|observer| observer.wants_steps()) {
-            self.run_stepping(passes_breakpoint, bus, observers)
-        } else if passes_breakpoint {
-            self.cpu.deadline = self.cpu.clock.instructions + 1;
-            self.run_stepping(passes_breakpoint, bus, observers)
-        } else {
-            self.executor.run(&mut self.cpu, bus)
-        };
+        let outcome =
+            if is_debugged || self.idle.is_probing() || observers.iter().any(|observer| observer.wants_steps()) {
+                self.run_stepping(passes_breakpoint, bus, observers)
+            } else if passes_breakpoint {
+                self.cpu.deadline = self.cpu.clock.instructions + 1;
+                self.run_stepping(passes_breakpoint, bus, observers)
+            } else {
+                self.executor.run(&mut self.cpu, bus)
+            };
         self.close_batch(observers);
         if let Some(idle_loop) = self.idle.end_slice(&self.cpu, outcome) {
             self.skip_idle_loop(idle_loop, slice, bus, observers)?;

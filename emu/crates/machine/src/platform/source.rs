@@ -11,15 +11,24 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::schema::Layer;
 
 /// The names of the built-in platforms.
-pub const BUILT_IN: &[&str] = &["corstone300", "corstone310", "corstone315", "corstone320", "mps2-m55", "mps2-m85", "armv8a-base"];
+pub const BUILT_IN: &[&str] =
+    &["corstone300", "corstone310", "corstone315", "corstone320", "mps2-m55", "mps2-m85", "armv8a-base"];
 
 macro_rules! embedded {
     ($($name:literal),*) => {
         &[$(($name, include_str!(concat!("../../../../../platforms/", $name, ".yaml")))),*]
     };
 }
-const EMBEDDED: &[(&str, &str)] =
-    embedded!["armv8a-base", "sse-common", "corstone300", "corstone310", "corstone315", "corstone320", "mps2-m55", "mps2-m85"];
+const EMBEDDED: &[(&str, &str)] = embedded![
+    "armv8a-base",
+    "sse-common",
+    "corstone300",
+    "corstone310",
+    "corstone315",
+    "corstone320",
+    "mps2-m55",
+    "mps2-m85"
+];
 
 const MAX_EXTENDS_DEPTH: usize = 16;
 /// The YAML scanner takes quadratic time over open brackets.

@@ -63,7 +63,9 @@ impl Session {
     pub fn verdict(&self, stop: Stop) -> Verdict {
         let mut status = self.status(&stop);
         let mut endings = self.rtt_findings(&stop);
-        if let (Stop::Exit { via: ExitRoute::FailureText, .. }, Some(text)) = (&stop, &self.machine.bus.host.failures.found) {
+        if let (Stop::Exit { via: ExitRoute::FailureText, .. }, Some(text)) =
+            (&stop, &self.machine.bus.host.failures.found)
+        {
             let message = format!("the firmware printed `{}`, which is set to fail the run", printable(text));
             endings.push(Finding::error(Code::FailureText, message));
         }
@@ -103,7 +105,8 @@ impl Session {
     }
 
     fn is_stuck_in_handler(&self, stop: &Stop) -> bool {
-        matches!(stop, Stop::Asleep | Stop::Spinning) && crate::diagnose::is_unrecovered(&self.firmware(), &self.machine)
+        matches!(stop, Stop::Asleep | Stop::Spinning)
+            && crate::diagnose::is_unrecovered(&self.firmware(), &self.machine)
     }
 
     fn status(&self, stop: &Stop) -> u8 {

@@ -187,7 +187,9 @@ impl Dwt {
                 comparator.function = comparator.function & function::MATCHED | value & function::WRITABLE;
                 if comparator.kind(number).is_none() {
                     let kind = value & function::MATCH;
-                    return Some(format!("DWT comparator {number} lacks the MATCH function {kind:#06b}, so it never matches"));
+                    return Some(format!(
+                        "DWT comparator {number} lacks the MATCH function {kind:#06b}, so it never matches"
+                    ));
                 }
                 if value & function::ACTION > function::ACTION_DEBUG_EVENT {
                     return Some(format!("DWT comparator {number} is set to send trace, which is not modelled"));

@@ -167,7 +167,8 @@ impl Cpu {
     #[inline]
     pub fn begin_debug_steps(&mut self) -> bool {
         let system = &mut self.system;
-        let follows_slice = system.dwt.watches_instructions || (system.monitor.steps && system.counters.monitor_enabled);
+        let follows_slice =
+            system.dwt.watches_instructions || (system.monitor.steps && system.counters.monitor_enabled);
         system.monitor.follows_slice = follows_slice;
         if follows_slice {
             system.monitor.is_in_step = system.monitor.steps && system.accepts_debug_events();

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::nvic::NvicState;
 use super::{
-    ActiveException, Banked, Counters, Dwt, Faults, FpContext, Monitor, Mpu, Return, Sau, Scb, Security, Special, State, SysTick,
-    System, number,
+    ActiveException, Banked, Counters, Dwt, Faults, FpContext, Monitor, Mpu, Return, Sau, Scb, Security, Special,
+    State, SysTick, System, number,
 };
 use crate::cpu::Cpu;
 use crate::{BadState, ensure};
