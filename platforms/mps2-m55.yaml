@@ -31,6 +31,13 @@ devices:
   gpio3: { model: cmsdk-gpio, base: 0x4001_3000, irq: 17 }
   fpgaio: { model: fpgaio, base: 0x4002_8000 }
   scc: { model: registers, base: 0x4002_F000 }
+  vio: { model: vio, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
+  vsi:
+    model: vsi
+    base: 0x4FF0_0000
+    secure_alias: 0x5FF0_0000
+    size: 512K
+    optional_irqs: { vsi0: 224, vsi1: 225, vsi2: 226, vsi3: 227, vsi4: 228, vsi5: 229, vsi6: 230, vsi7: 231 }
 
   system_controller: { model: absent, base: 0x4001_F000 }
   spi_i2c_and_i2s: { model: absent, base: 0x4002_0000, size: 32K }
@@ -38,5 +45,3 @@ devices:
   ethernet: { model: absent, base: 0x4020_0000, size: 1M }
   vga: { model: absent, base: 0x4100_0000, size: 2M }
   vsocket: { model: absent, base: 0x4FEE_0000, secure_alias: 0x5FEE_0000, size: 64K }
-  vio: { model: absent, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
-  vsi: { model: absent, base: 0x4FF0_0000, secure_alias: 0x5FF0_0000, size: 512K }

@@ -162,3 +162,74 @@ fn pointer_authentication_and_branch_targets_are_checked_when_enabled() {
         &format!("off\ncompiled_code: 2584\n{off}on\ncompiled_code: 2584\n{on}"),
     );
 }
+
+#[test]
+fn watchpoints_steps_and_the_freeze_follow_their_rules() {
+    let Some(image) = build(Toolchain::Bare, "monitor", &[]) else { return };
+    run_everywhere(&image, &["--platform", "corstone300"]).expect_quiet_success().expect_stdout("is cleared: yes");
+}
+
+#[test]
+fn an_extension_that_the_core_lacks_faults_and_is_not_advertised() {
+    const UNDEFINSTR: &str = "00010000";
+    const NOCP: &str = "00080000";
+    let flags = ["-mcpu=cortex-m55+nomve+nofp", "-mfloat-abi=soft", "-Wno-format"];
+    let Some(image) = build(Toolchain::Bare, "options", &flags) else { return };
+    let names = ["register_file", "scalar_float", "integer_vector", "float_vector", "long_shift", "plain_loop"];
+    let directory = tempfile::tempdir().unwrap();
+    let platform = directory.path().join("board.yaml");
+    // With neither extension CPACR stays zero, so their encodings are those of a coprocessor that is not there.
+    for (trustzone, fpu, mve, faults) in [
+        (true, true, 2, ["", "", "", "", "", ""]),
+        (false, true, 2, ["", "", "", "", "", ""]),
+        (true, true, 1, ["", "", "", UNDEFINSTR, "", ""]),
+        (true, true, 0, ["", "", UNDEFINSTR, UNDEFINSTR, UNDEFINSTR, ""]),
+        (true, false, 1, ["", UNDEFINSTR, "", UNDEFINSTR, "", ""]),
+        (false, false, 0, [NOCP, NOCP, NOCP, NOCP, UNDEFINSTR, ""]),
+    ] {
+        let level = ["none", "integer", "float"][mve];
+        let text = format!("extends: corstone300\ncpu: {{ trustzone: {trustzone}, fpu: {fpu}, mve: {level} }}");
+        std::fs::write(&platform, text).unwrap();
+        let exc_return = if trustzone { "fffffff9" } else { "ffffffb8" };
+        let place = if trustzone { ", at +0" } else { "" };
+        let line = |(name, cfsr): (&str, &str)| match cfsr {
+            "" => format!("{name}:\n"),
+            _ => format!("{name}: exception 3, EXC_RETURN {exc_return}, CFSR {cfsr}, HFSR 40000000{place}\n"),
+        };
+        let round: String = names.into_iter().zip(faults).map(line).collect();
+        let security = if trustzone { "3, TT.S 1, SAU regions 8, SDME 1" } else { "0, TT.S 0, SAU regions 0, SDME 0" };
+        let features =
+            format!("ID_PFR1.Security {security}\nMVFR0.FPSP {}, MVFR1.MVE {mve}\n", if fpu { 2 } else { 0 });
+        let outcome = run_everywhere(&image, &["--platform", platform.to_str().unwrap()]).expect_quiet_success();
+        assert_prints(&outcome, &[round.repeat(2), line(("undefined", UNDEFINSTR)), features].concat());
+    }
+}
+
+#[test]
+fn a_fault_names_the_extension_that_the_core_lacks() {
+    let Some(image) = build(Toolchain::Bare, "scheduler", &["-O1"]) else { return };
+    let run = |parameter| emu("fvp FVP_Corstone_SSE-300 --simlimit 10 -C").arg(parameter).arg(&image).run();
+    run("cpu0.MVE=0").expect_status(123).expect_stderr("uses Helium, which this core is configured without");
+    run("cpu0.FPU=0").expect_status(123).expect_stderr("cpu0.FPU=1");
+}
+
+#[test]
+fn the_mps2_has_its_devices_and_interrupts_where_qemus_has() {
+    let Some(build) = Build::new(Toolchain::Bare) else { return };
+    let image = build
+        .args(["--own-startup", "-mcpu=cortex-m3", "-mfloat-abi=soft", "firmware-tests/mps2/main.c"])
+        .args(["-Wl,--section-start=.vectors=0,-Ttext=0x100,--entry=__Vectors"])
+        .link("system-mps2");
+    // The Secure alias of the vector table serves a core with TrustZone, and address 0 one without.
+    for (name, trustzone) in [("FVP_MPS2_Cortex-M55", 0), ("VHT_MPS2_Cortex-M85", 1)] {
+        let program = emu(&format!("fvp {name} -q -C fvp_mps2.UART0.out_file=- -C cpu0.SECEXT={trustzone}"));
+        assert_prints(&program.arg(&image).run().expect_quiet_success(), &expected("mps2"));
+    }
+    if let Some(qemu) = tool("qemu-system-arm") {
+        let options = "-M mps2-an385 -display none -monitor none -serial stdio -semihosting -kernel";
+        assert_prints(
+            &Program::new(qemu).args(options.split(' ')).arg(&image).run().expect_status(0),
+            &expected("mps2"),
+        );
+    }
+}

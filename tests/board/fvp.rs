@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use crate::support::{Program, emu, prebuilt, root, scenario};
+use crate::support::{Build, Program, Toolchain, emu, prebuilt, root, scenario, tool};
 
 fn fvp(arguments: &str) -> Program {
     emu(&format!("fvp FVP_Corstone_SSE-300 {arguments}"))
@@ -52,7 +52,8 @@ fn a_parameter_works_or_is_refused_or_draws_a_warning() {
     let run = |parameter: &str| fvp("-C mps3_board.uart0.shutdown_on_eot=1 -C").arg(parameter).arg(&image).run();
     run("ethosu.num_mac=64").expect_status(0).expect_stderr("did you mean `ethosu.num_macs`");
     for (parameter, reason) in [
-        ("cpu0.MVE=0", "only 2 is supported"),
+        ("cpu0.MVE=3", "from 0 to 2"),
+        ("cpu0.CFGBIGEND=1", "only 0 is supported"),
         ("ethosu.num_macs=512", "32, 64, 128, 256"),
         ("ethosu.extra_args='--fast --pmu-trace trace'", "--pmu-trace is not supported"),
         ("cpu0.CFGITCMSZ=99", "from 3 to 15"),
@@ -103,4 +104,71 @@ fn a_terminal_listens_once_the_firmware_asks_for_input() {
     assert!(received.starts_with("> MENU!"), "{received}");
     running.wait_for("MENU!");
     assert_eq!(running.finish(), Some(0));
+}
+
+#[test]
+fn the_port_is_announced_between_two_lines_of_the_firmware() {
+    let socket = "-C mps3_board.telnetterminal0.start_telnet=0 -C mps3_board.uart0.out_file=-";
+    let program = fvp(socket).args(["-C", "cpu0.semihosting-enable=1"]).arg(scenario("probe/corstone300", "mid-line"));
+    program
+        .run()
+        .expect_status(0)
+        .expect_stdout("\na line in two halves\n")
+        .expect_stdout("\ntelnetterminal0: Listening");
+}
+
+#[test]
+fn a_line_that_repeats_its_default_still_counts() {
+    let directory = tempfile::tempdir().unwrap();
+    let run = |line: &str| {
+        fs::write(directory.path().join("fvp.txt"), line).unwrap();
+        let program = fvp("-C cpu0.semihosting-enable=1 -C ethosu.num_macs=32 -f fvp.txt").current_dir(&directory);
+        program.arg(prebuilt("hello/corstone300")).run().expect_status(0)
+    };
+    run("ethosu.num_macs=256 # (int, init-time) default = '0x100' : MACs").expect_stdout("ethos-u55-256");
+    run("cpu0.cpi_mul=2 # (int, init-time) default = '0x2' : cycles").expect_stderr("only 1 is supported");
+}
+
+#[test]
+fn a_halt_after_a_fault_is_left_to_a_script_that_has_no_other_way_to_end() {
+    let image = scenario("probe/corstone300", "fault");
+    let outcome = fvp("").arg(&image).run().expect_status(0).expect_stdout("the expected fault");
+    assert!(!outcome.expect_stderr("warning[fault]").stdout.contains("E: emu"));
+    for ending in ["--timelimit 100", "--simlimit 100", "-C mps3_board.uart0.shutdown_on_eot=1"] {
+        fvp(ending).arg(&image).run().expect_status(123).expect_stdout("E: emu: ");
+    }
+    fvp("").arg(scenario("console/corstone300", "lockup")).run().expect_status(123);
+    emu("run").arg(&image).run().expect_status(123);
+}
+
+#[test]
+fn firmware_boots_from_raw_data_and_from_an_elf_that_was_made_of_hex() {
+    let (Some(objcopy), Some(build)) = (tool("arm-none-eabi-objcopy"), Build::new(Toolchain::Bare)) else { return };
+    let directory = tempfile::tempdir().unwrap();
+    fs::copy(prebuilt("hello/corstone300"), directory.path().join("hello.elf")).unwrap();
+    for arguments in
+        ["-O binary hello.elf raw.bin", "-O ihex hello.elf hello.hex", "-I ihex -O elf32-little hello.hex made.elf"]
+    {
+        Program::new(&objcopy).args(arguments.split(' ')).current_dir(&directory).run().expect_status(0);
+    }
+    let run = |arguments| fvp("-q -C cpu0.semihosting-enable=1").args(arguments).current_dir(&directory).run();
+    let expected = run(["-a", "hello.elf"]).expect_quiet_success().stdout;
+    assert_eq!(run(["-a", "made.elf"]).expect_quiet_success().stdout, expected);
+    assert_eq!(run(["--data", "raw.bin@0x10000000"]).expect_quiet_success().stdout, expected);
+    run(["--data", "raw.bin@0x70000000"]).expect_status(2).expect_stderr("no data is loaded at the vector table");
+    let object = build.args(["--own-startup", "-c", "firmware-tests/hello/main.c"]).link("fvp-object");
+    run(["-a", object.to_str().unwrap()]).expect_status(2).expect_stderr("object");
+}
+
+#[test]
+fn each_board_lists_its_own_parts_and_parameters() {
+    fvp("--list-instances")
+        .run()
+        .expect_quiet_success()
+        .expect_stdout("\nmps3_board.uart0: ")
+        .expect_stdout("\nethosu: ");
+    let mps2 = |arguments: &str| emu(&format!("fvp FVP_MPS2_Cortex-M85 {arguments}")).run().expect_quiet_success();
+    mps2("--list-instances").expect_stdout("\ncpu0: cortex-m85").expect_stdout("\nfvp_mps2.UART2: ");
+    let listing = mps2("--list-params").expect_stdout("\ncpu0.semihosting-enable=1 ").stdout;
+    assert!(!listing.contains("ethosu"));
 }

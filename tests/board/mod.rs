@@ -9,6 +9,7 @@ mod fvp_callers;
 mod host;
 mod library;
 mod own_runner;
+mod probe;
 mod python_devices;
 mod snapshots;
 mod virtual_io;

@@ -8,8 +8,13 @@ use emu_testing::Random;
 
 use super::{fuzz, platforms};
 
-const NAMES: &[&str] =
-    &["FVP_Corstone_SSE-300_Ethos-U55", "VHT_Corstone_SSE-310", "FVP_Corstone_SSE-315", "FVP_Corstone_SSE-320"];
+const NAMES: &[&str] = &[
+    "FVP_Corstone_SSE-300_Ethos-U55",
+    "VHT_Corstone_SSE-310",
+    "FVP_Corstone_SSE-315",
+    "FVP_Corstone_SSE-320",
+    "FVP_MPS2_Cortex-M55",
+];
 const VOCABULARY: &[&str] =
     &["cpu0=", "*=", "default = '", "uart5", "mps4_board.", "--fast", "Memory:", "--", "-C", "\"a #b\""];
 const FLAGS: &[[&str; 2]] = &[

@@ -3,7 +3,7 @@
 //! The host is sealed: semihosting answers, but has no files and no input.
 
 use emu_base::files::InputFile;
-use emu_isa::{Encoding, all_encodings};
+use emu_isa::{Encoding, Extensions, MveLevel, all_encodings};
 use emu_machine::bus::{Attributes, Width};
 use emu_machine::machine::{Engine, Limits, Stop};
 use emu_machine::platform::Platform;
@@ -15,7 +15,7 @@ use emu_testing::Random;
 use super::{fuzz, sample};
 
 const CODE_WORDS: u32 = 512;
-const ENGINES: &[Engine] = &[
+pub const ENGINES: &[Engine] = &[
     Engine::Interp,
     Engine::Auto,
     Engine::JitEarly,
@@ -92,8 +92,13 @@ fn cortex_m() {
         .map(|name| (sample(&format!("firmware-tests/runner/{name}.elf")), Platform::load(name).unwrap()));
     let rows: Vec<_> = all_encodings().collect();
     fuzz("cortex_m", 30, |random| {
-        let board = random.choose(&boards);
-        let mut session = session(random, board);
+        let mut board = random.choose(&boards).clone();
+        if random.one_in(3) {
+            let (cpu, mve) = (&mut board.1.cpu, random.pick(&MveLevel::ALL));
+            cpu.trustzone = random.one_in(2);
+            cpu.extensions = Extensions { fpu: mve == MveLevel::Float || random.one_in(2), mve };
+        }
+        let mut session = session(random, &board);
         let (head_start, code) = (random.pick(&[100, 5000, 5000, 600_000]), thumb_code(random, &rows));
         let head_start = random.below(head_start);
         advance(random, &mut session, head_start);

@@ -12,6 +12,7 @@ use emu_session::image::Image;
 use emu_session::image::debug::DebugInfo;
 use emu_session::{Place, Session, Setup};
 use emu_testing::Random;
+use goblin::elf::section_header::{SHF_EXECINSTR, section_header32};
 
 use super::{accepted, fuzz, samples};
 
@@ -64,8 +65,21 @@ fn changed_elf(random: &mut Random, sample: &Image) -> Vec<u8> {
         };
         (0..changes).for_each(|_| random.change_field(&mut bytes, range.clone()));
     }
+    if random.one_in(16) {
+        make_like_converted_hex(&mut bytes, sections);
+    }
     random.maybe_tear(&mut bytes);
     bytes
+}
+
+/// Takes a 32-bit file's program headers away, and the flag that marks a section as code.
+fn make_like_converted_hex(bytes: &mut [u8], section_table: Range<usize>) {
+    const E_PHNUM: Range<usize> = 44..46;
+    const SH_FLAGS: usize = 8;
+    bytes[E_PHNUM].fill(0);
+    for header in bytes[section_table].as_chunks_mut::<{ section_header32::SIZEOF_SHDR }>().0 {
+        header[SH_FLAGS] &= !(SHF_EXECINSTR as u8);
+    }
 }
 
 /// The start of each of the sample's segments as records, which are changed before they get their checksums.

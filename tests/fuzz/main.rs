@@ -2,6 +2,7 @@
 //!
 //! A case depends only on its seed and on the sample files in the checkout. docs/tests.md says how to run long rounds.
 
+mod debug;
 mod devices;
 mod fvp;
 mod guests;

@@ -14,6 +14,7 @@ const YAML: &[&str] = &[
     "[", "]", "{", "}", "- ", "? ", ": ", "&a ", "*a", "<<: *a", "!!binary ", "!x ", "|\n", ">", "~", "null", "---\n", "...\n",
     "%YAML 1.2\n", "extends: board.yaml\n", "extends", "enabled: false, ", "read_only: true, ", "size: 4, ", "clock: 1, ",
     "fill: [1, 2], ", "aliases: [0], ", "values: { 0: 1 }, ", "irqs: { rx: 0 }, ", "cortex-m85", "ethos-u65-256",
+    "trustzone: false, ", "fpu: false, ", "mve: integer, ", "mve: none, ",
 ];
 const CPU_KEYS: &[&str] =
     &["clock", "vector_table", "interrupts", "priority_bits", "mpu_regions", "sau_regions", "secure_address_mask"];

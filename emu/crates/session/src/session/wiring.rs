@@ -5,7 +5,9 @@ use std::path::Path;
 
 use emu_base::{Error, ErrorKind, files};
 use emu_machine::devices::{UartWiring, Vsi};
-use emu_machine::host::{self, Console, DebugProbe, FailureWatch, Host, Input, Sandbox, Scripts, Semihosting, SerialPort, Socket, Wav};
+use emu_machine::host::{
+    self, Console, DebugProbe, FailureWatch, Host, Input, Sandbox, Scripts, Semihosting, SerialPort, Socket, Wav,
+};
 use emu_machine::machine::Fittings;
 use emu_machine::platform::Platform;
 

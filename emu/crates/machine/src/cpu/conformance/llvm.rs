@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Command;
 
 use emu_isa::disasm::disassemble;
-use emu_isa::{Encoding, Op, Site, all_encodings, decode, find_encoding, halfwords, is_wide};
+use emu_isa::{
+    Encoding, Extensions, MveLevel, Op, Site, all_encodings, decode, decode_at, find_encoding, halfwords, is_wide,
+};
 use emu_testing::Random;
 use emu_testing::tools::tool;
 
@@ -14,7 +16,7 @@ use super::Mismatches;
 use crate::cpu::ItState;
 
 const SAMPLES: usize = 2_000_000;
-const TARGET: [&str; 2] = ["--triple=thumbv8.1m.main", "--mattr=+mve.fp,+fp64,+dsp,+pacbti,+8msecext,+ras"];
+const ALL_EXTENSIONS: &str = "+mve.fp,+fp64";
 const NOP: u32 = 0xBF00;
 
 /// LLVM carries IT and VPT blocks on to the next words, so NOPs take their places.
@@ -28,21 +30,27 @@ fn bytes_of(word: u32) -> impl Iterator<Item = u8> {
     halfwords(word).flat_map(u16::to_le_bytes)
 }
 
-fn run(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
-    let output = Command::new(tool(program)?).args(TARGET).args(arguments).current_dir(folder).output().unwrap();
+fn run(program: &str, extensions: &str, arguments: &[&str], folder: &Path) -> Option<String> {
+    let target = ["--triple=thumbv8.1m.main", &format!("--mattr={extensions},+dsp,+pacbti,+8msecext,+ras")];
+    let output = Command::new(tool(program)?).args(target).args(arguments).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Some(String::from_utf8(output.stdout).unwrap())
 }
 
 /// LLVM's text for each of `words`, which lie in a row from address 0.
-fn listing(words: &[u32], folder: &Path) -> Option<String> {
+fn listing(words: &[u32], extensions: &str, folder: &Path) -> Option<Vec<String>> {
     std::fs::write(folder.join("code"), words.iter().copied().flat_map(bytes_of).collect::<Vec<_>>()).unwrap();
     std::fs::write(folder.join("code.s"), ".thumb\nnop\n.incbin \"code\"\n").unwrap();
-    run("llvm-mc", &["--filetype=obj", "-o", "code.o", "code.s"], folder)?;
+    run("llvm-mc", extensions, &["--filetype=obj", "-o", "code.o", "code.s"], folder)?;
     // With no symbols, nothing marks the included bytes as data.
     let strip = Command::new(tool("llvm-objcopy")?).args(["--strip-all", "code.o"]).current_dir(folder).status();
     assert!(strip.unwrap().success());
-    run("llvm-objdump", &["-d", "-z", "--no-show-raw-insn", "--no-leading-addr", "code.o"], folder)
+    let text =
+        run("llvm-objdump", extensions, &["-d", "-z", "--no-show-raw-insn", "--no-leading-addr", "code.o"], folder)?;
+    let indented = text.lines().filter(|line| line.starts_with([' ', '\t'])).map(str::trim);
+    let lines: Vec<_> = indented.filter(|line| !line.starts_with('@')).skip(1).map(String::from).collect();
+    assert_eq!(lines.len(), words.len());
+    Some(lines)
 }
 
 /// The words that LLVM reads but would not write, because it overlooks bits that the manual says should be 0 or 1.
@@ -53,7 +61,7 @@ fn not_canonical(words: &[u32], folder: &Path) -> Option<BTreeSet<u32>> {
         input
     });
     std::fs::write(folder.join("words"), input).unwrap();
-    let output = run("llvm-mc", &["--disassemble", "--show-encoding", "words"], folder)?;
+    let output = run("llvm-mc", ALL_EXTENSIONS, &["--disassemble", "--show-encoding", "words"], folder)?;
     let encodings =
         output.lines().filter_map(|line| line.split_once("encoding: [")).map(|(_, bytes)| bytes.replace(']', ","));
     Some(words.iter().zip(encodings).filter(|(word, again)| line(**word) != *again).map(|(word, _)| *word).collect())
@@ -134,16 +142,13 @@ fn is_known_difference(word: u32, ours: &str, theirs: &str) -> bool {
 fn compare(words: impl Iterator<Item = u32>) {
     let words = words.flat_map(padded).collect::<Vec<_>>();
     let folder = tempfile::tempdir().unwrap();
-    let Some(listing) = listing(&words, folder.path()) else { return };
-    let indented = listing.lines().filter(|line| line.starts_with([' ', '\t'])).map(str::trim);
-    let lines: Vec<_> = indented.filter(|line| !line.starts_with('@')).skip(1).collect();
-    assert_eq!(lines.len(), words.len());
+    let Some(lines) = listing(&words, ALL_EXTENSIONS, folder.path()) else { return };
 
     let mut address = 0;
     let mut mismatches = Mismatches::default();
     let mut only_llvm = Vec::new();
     let mut size = 2;
-    for (&word, theirs) in words.iter().zip(lines) {
+    for (&word, theirs) in words.iter().zip(lines.iter().map(String::as_str)) {
         address += std::mem::replace(&mut size, 2 * halfwords(word).count() as u32);
         let found = find_encoding(word, Site { address, in_it_block: false });
         let name = found.map_or("", |(row, _)| row.name);
@@ -193,4 +198,32 @@ fn sampled_32_bit_encodings_agree() {
         }
     });
     compare(words.filter(|word| is_wide((word >> 16) as u16)).take(SAMPLES));
+}
+
+/// LLVM no longer reads an instruction, or reads it as another, once it is told that the core lacks its extension.
+#[test]
+fn a_core_without_an_extension_lacks_the_same_instructions() {
+    let mut random = Random(4);
+    let rows = all_encodings().filter(|row| row.value >> 16 != 0).flat_map(|row| [row; 20]);
+    let words: Vec<_> = rows.map(|row| random.instance(row)).flat_map(padded).collect();
+    let folder = tempfile::tempdir().unwrap();
+    let Some(with_all) = listing(&words, ALL_EXTENSIONS, folder.path()) else { return };
+    let mut mismatches = Mismatches::default();
+    for (fpu, mve, names) in [
+        (true, MveLevel::Integer, "+mve,+fp-armv8d16,+fullfp16"),
+        (true, MveLevel::None, "+fp-armv8d16,+fullfp16"),
+        (false, MveLevel::Integer, "+mve"),
+        (false, MveLevel::None, "-mve"),
+    ] {
+        let with_some = listing(&words, names, folder.path()).unwrap();
+        for ((&word, full), reduced) in words.iter().zip(&with_all).zip(with_some) {
+            let insn = decode_at(|at| halfwords(word).nth(at as usize / 2), 0, ItState(0)).unwrap();
+            let is_missing = Extensions { fpu, mve }.missing_for(&insn).is_some();
+            if full != "<unknown>" && !matches!(insn.op, Op::Undefined) && is_missing == (*full == reduced) {
+                let group = format!("{names}: {}", tokens(full)[0]);
+                mismatches.add(group, || format!("{word:#x} is `{full}`, and there `{reduced}`"));
+            }
+        }
+    }
+    mismatches.assert_none();
 }
