@@ -1,12 +1,13 @@
 //! Where the guest's console output goes: to standard output, or into memory.
 
-use std::io::{self, Write};
+use std::io;
 use std::time::{Duration, Instant};
 
 use emu_base::digest::Digest;
 use emu_base::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
+use super::pacing::Pacing;
 use crate::machine::Stop;
 
 /// Captured output past this size stops the run.
@@ -29,6 +30,7 @@ pub struct Console {
     /// Lines of ours that wait for the guest's line to end, and since when.
     notices: Option<(String, Instant)>,
     lines_in_burst: u32,
+    pacing: Pacing,
     /// Of all the output so far.
     pub digest: Digest,
     /// Whoever read standard output has gone.
@@ -106,6 +108,13 @@ impl Console {
         }
     }
 
+    /// The firmware has taken all the input that there is.
+    pub(super) fn begin_answer(&mut self) {
+        if self.to_stdout {
+            self.pacing.begin_answer();
+        }
+    }
+
     /// Writes all that is waiting, and ends the burst.
     pub(super) fn catch_up(&mut self) -> Result<(), Stop> {
         self.lines_in_burst = 0;
@@ -146,8 +155,7 @@ impl Console {
         if let Some(prepare) = self.before_next_write.take() {
             prepare();
         }
-        let mut stdout = io::stdout().lock();
-        stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(|cause| {
+        self.pacing.write(&mut io::stdout().lock(), bytes).map_err(|cause| {
             let error = Error::of_standard_output(cause);
             self.closed = error.kind() == ErrorKind::ClosedPipe;
             error

@@ -81,6 +81,11 @@ impl Input {
         matches!(self.source, InputSource::Open { .. })
     }
 
+    /// Whether all that has come is taken, and more may come.
+    pub(super) fn awaits_more(&self) -> bool {
+        self.queue.is_empty() && self.may_bring_more()
+    }
+
     /// Waits at most `time` for a byte, and says whether there is one.
     pub(super) fn wait(&mut self, time: Duration) -> bool {
         if self.queue.is_empty()

@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod input;
 mod journal;
+mod pacing;
 mod port;
 mod probe;
 mod sandbox;
@@ -114,7 +115,15 @@ impl Host {
         while !self.input.wait(STOP_CHECK_INTERVAL) && self.input.may_bring_more() {
             self.cutoff.check()?;
         }
-        Ok(std::iter::from_fn(|| self.input.take()).take(limit).collect())
+        let bytes = std::iter::from_fn(|| self.input.take()).take(limit).collect();
+        self.note_console_read();
+        Ok(bytes)
+    }
+
+    fn note_console_read(&mut self) {
+        if self.input.awaits_more() {
+            self.console.begin_answer();
+        }
     }
 }
 

@@ -118,8 +118,12 @@ impl Host {
             }
             let input = host.input_of(index);
             input.wait(Duration::ZERO);
-            let bytes = input.take().into_iter().collect();
-            Ok(Reply { value: (listening && input.may_bring_more()).into(), bytes })
+            let bytes: Vec<_> = input.take().into_iter().collect();
+            let may_get_more = listening && input.may_bring_more();
+            if !bytes.is_empty() && host.ports[index].reads_console {
+                host.note_console_read();
+            }
+            Ok(Reply { value: may_get_more.into(), bytes })
         };
         let reply = self.exchange(poll)?;
         Ok(match (reply.bytes.first(), reply.value) {
