@@ -20,7 +20,7 @@
 //! ```
 //!
 //! [`Firmware`] describes a run, and starts an [`Emulator`], checks the image or profiles it.
-//! [`Model`] runs a compiled model on the NPU alone.
+//! [`Model`] runs a compiled model on the NPU alone, or in a runner.
 
 #![warn(missing_docs)]
 
@@ -28,6 +28,7 @@ mod cancel;
 mod emulator;
 mod error;
 mod firmware;
+mod inference;
 mod model;
 mod profile;
 mod snapshot;
@@ -42,7 +43,8 @@ pub use emu_cli::main as command_line_main;
 pub use emulator::{Emulator, Symbol};
 pub use error::Error;
 pub use firmware::{Engine, Firmware};
-pub use model::{Inference, Model, Tensor};
+pub use inference::{Batch, Comparison, Inference, Layer, Tensor};
+pub use model::{Model, ModelOptions};
 pub use profile::{FunctionProfile, Profile};
 pub use snapshot::Snapshot;
 pub use verdict::{Finding, Verdict};

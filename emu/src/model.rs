@@ -1,74 +1,257 @@
-//! A compiled model on the NPU alone, with no firmware.
+//! A compiled model, on the NPU alone or in a runner.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use emu_base::files::InputFile;
-use emu_base::{Cutoff, ErrorKind, StopReason};
-use emu_models::inference::{InferenceConfig, LoadedModel};
-use emu_models::model::TensorInfo;
+use emu_base::{Cutoff, ErrorKind, StopReason, json};
+use emu_models::difference::Tolerance;
+use emu_models::inference::{self, InferenceConfig, LoadedModel};
+use emu_models::model::runner::MemoryMode;
+use emu_models::model::{ModelSource, system};
+use emu_models::operations::Layers;
+use emu_models::show;
 use emu_session::report::Report;
-use npu_model::Recording;
+use emu_session::runner::{RunnerConfig, open_model};
+use npu_model::{MemoryTiming, Recording};
 
-use crate::{Canceller, Error, Verdict};
+use crate::{Batch, Canceller, Comparison, Error, Inference, Tensor, Verdict};
 
-/// A `.tflite` or `.npz` file from Vela, or a `.pte` file from ExecuTorch, that needs no CPU.
+/// All that can be said about a model before it is opened. Start from [`Model::options`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ModelOptions {
+    method: Option<String>,
+    external: Vec<InputFile>,
+    runner: Option<InputFile>,
+    platform: Option<PathBuf>,
+    debug_files: Vec<PathBuf>,
+    memory: Option<String>,
+    memory_mode: Option<String>,
+}
+
+impl ModelOptions {
+    /// Takes this method of an ExecuTorch program, and not `forward`.
+    pub fn method(mut self, name: &str) -> Self {
+        self.method = Some(name.to_owned());
+        self
+    }
+
+    /// Adds a `.ptd` file with data that the program leaves out.
+    pub fn external(mut self, path: impl AsRef<Path>) -> Self {
+        self.external.push(InputFile::at(path.as_ref()));
+        self
+    }
+
+    /// Runs the model in this firmware: Arm's inference runner, or ExecuTorch's semihosting one. It starts once.
+    pub fn runner(mut self, path: impl AsRef<Path>) -> Self {
+        self.runner = Some(InputFile::at(path.as_ref()));
+        self
+    }
+
+    /// The runner's platform. The default is the one that it fits.
+    pub fn platform(mut self, name_or_path: impl AsRef<Path>) -> Self {
+        self.platform = Some(name_or_path.as_ref().to_owned());
+        self
+    }
+
+    /// Names the layers from Vela's debug database. It also takes the `.tosa` and `debug.json` that go with one.
+    pub fn debug_db(mut self, path: impl AsRef<Path>) -> Self {
+        self.debug_files.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// The memory system that cycle estimates assume, such as `u85-mid`.
+    pub fn memory(mut self, profile: &str) -> Self {
+        self.memory = Some(profile.to_owned());
+        self
+    }
+
+    /// The memory mode that the model was compiled for: `sram-only`, `shared-sram` or `dedicated-sram`.
+    pub fn memory_mode(mut self, mode: &str) -> Self {
+        self.memory_mode = Some(mode.to_owned());
+        self
+    }
+
+    /// Reads the model.
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
+        self.load(InputFile::at(path.as_ref())).map_err(Error::wrap)
+    }
+
+    /// Takes the contents of the model's file. Messages call it `name`.
+    pub fn open_bytes(self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Model, Error> {
+        self.load(InputFile::from_bytes(name, bytes.into())).map_err(Error::wrap)
+    }
+
+    fn load(self, file: InputFile) -> Result<Model, emu_base::Error> {
+        let profiles = MemoryTiming::PROFILES.iter().map(|profile| profile.0);
+        let modes = MemoryMode::ALL.map(MemoryMode::name);
+        let mode_named = |name: &str| MemoryMode::ALL.into_iter().find(|mode| mode.name() == name);
+        let config = InferenceConfig {
+            recording: Recording::Operations,
+            layers: Layers::read(&self.debug_files)?,
+            memory: look_up("memory profile", self.memory, system::profile, profiles)?,
+            memory_mode: look_up("memory mode", self.memory_mode, mode_named, modes)?,
+            ..InferenceConfig::default()
+        };
+        if self.platform.is_some() && self.runner.is_none() {
+            return Err(emu_base::Error::usage("only a runner has a platform", "name a runner, or no platform"));
+        }
+        let source = ModelSource { file, method: self.method, external: self.external };
+        let runner = self.runner.map(|firmware| RunnerConfig { firmware, platform: self.platform });
+        let loaded = open_model(&source, runner.as_ref(), config, &Cutoff::default())?;
+        Ok(Model { loaded: loaded.into(), canceller: Canceller::new() })
+    }
+}
+
+fn look_up<'a, T>(
+    what: &str,
+    name: Option<String>,
+    find: impl Fn(&str) -> Option<T>,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<Option<T>, emu_base::Error> {
+    let Some(name) = name else { return Ok(None) };
+    let help = format!("name one of {}", names.into_iter().collect::<Vec<_>>().join(", "));
+    find(&name).map(Some).ok_or_else(|| emu_base::Error::usage(format!("there is no {what} `{name}`"), help))
+}
+
+/// A `.tflite` or `.npz` file from Vela, or a `.pte` or `.bpte` file from ExecuTorch.
 pub struct Model {
-    loaded: LoadedModel,
+    /// A runner's machine cannot be shared among threads, but a `Model` can.
+    loaded: Mutex<LoadedModel>,
     canceller: Canceller,
 }
 
+/// Opening and describing.
 impl Model {
-    /// Reads a model, and fits the NPU that it is compiled for.
+    /// Reads a model that needs no CPU but to quantize and dequantize, and fits the NPU that it is compiled for.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::load(&InputFile::at(path.as_ref()))
+        Self::options().open(path)
     }
 
     /// Takes the contents of a model's file. Messages call it `name`.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self, Error> {
-        Self::load(&InputFile::from_bytes(name, bytes.into()))
+        Self::options().open_bytes(name, bytes)
     }
 
-    fn load(file: &InputFile) -> Result<Self, Error> {
-        let config = InferenceConfig { recording: Recording::Operations, ..InferenceConfig::default() };
-        Ok(Self { loaded: LoadedModel::open(file, config).map_err(Error::wrap)?, canceller: Canceller::new() })
+    /// For a method, external data, a runner, the names of layers or another memory system.
+    pub fn options() -> ModelOptions {
+        ModelOptions::default()
     }
 
     /// Uses at most this many host threads. The default, 0, is one for each core up to 8. Results are the same.
     #[must_use]
     pub fn threads(mut self, count: usize) -> Self {
-        self.loaded.set_threads(count);
+        self.loaded_mut().config.threads = count;
+        self
+    }
+
+    /// Makes each inference start from the state that the one before has left, as a streaming model needs.
+    #[must_use]
+    pub fn keep_state(mut self, is_on: bool) -> Self {
+        self.loaded_mut().config.keeps_state = is_on;
         self
     }
 
     /// Its NPU, such as `ethos-u85-256`.
     pub fn npu(&self) -> String {
-        self.loaded.variant().to_string()
+        self.read(|loaded| loaded.variant().map(|variant| variant.to_string()).unwrap_or_default())
     }
 
     /// What [`Self::run`] takes, in order.
     pub fn inputs(&self) -> Vec<Tensor> {
-        self.loaded.inputs.iter().cloned().map(Tensor).collect()
+        self.read(|loaded| loaded.model.inputs.iter().cloned().map(Tensor).collect())
     }
 
     /// What it gives, in order.
     pub fn outputs(&self) -> Vec<Tensor> {
-        self.loaded.outputs.iter().cloned().map(Tensor).collect()
+        self.read(|loaded| loaded.model.outputs.iter().cloned().map(Tensor).collect())
     }
 
-    /// Runs one inference from the model's first state. Tensors are raw little-endian values, last axis fastest.
+    /// The names of an ExecuTorch program's methods. Other models have none.
+    pub fn methods(&self) -> Vec<String> {
+        self.read(|loaded| {
+            let methods = loaded.model.program.iter().flat_map(|program| &program.methods);
+            methods.map(|method| method.name.clone()).collect()
+        })
+    }
+
+    /// The JSON of `emu npu info`, for this method.
+    pub fn info(&self) -> String {
+        let info = self.read(|loaded| show::Info::new(&loaded.model).with_method(&loaded.model));
+        json::to_text(&info).expect("it has only names as keys")
+    }
+
+    fn read<T>(&self, look: impl FnOnce(&LoadedModel) -> T) -> T {
+        look(&self.loaded.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn loaded_mut(&mut self) -> &mut LoadedModel {
+        self.loaded.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Running. Tensors are raw little-endian values in the order of their shapes, last axis fastest.
+impl Model {
+    /// Runs one inference, from the model's first state unless [`Self::keep_state`] is on.
     pub fn run(&mut self, inputs: &[impl AsRef<[u8]>]) -> Result<Inference, Error> {
-        self.loaded.check_inputs(inputs).map_err(Error::wrap)?;
+        let inference = self.infer(&[inputs.iter().map(AsRef::as_ref).collect()])?;
+        Ok(Inference::new(self.loaded_mut().path.clone(), inference))
+    }
+
+    /// Runs an inference for each sample, shared among threads, or in order if [`Self::keep_state`] is on.
+    pub fn run_batch<Bytes: AsRef<[u8]>>(&mut self, samples: &[impl AsRef<[Bytes]>]) -> Result<Batch, Error> {
+        let samples: Vec<_> =
+            samples.iter().map(|inputs| inputs.as_ref().iter().map(AsRef::as_ref).collect()).collect();
+        self.infer(&samples).map(Batch::new)
+    }
+
+    /// Makes the next inference start from the model's first state.
+    pub fn reset_state(&mut self) {
+        self.loaded_mut().reset_state();
+    }
+
+    /// Checks a `.bpte`'s test cases. A float may be off by `absolute + relative * |expected|`; ExecuTorch takes 0.01
+    /// for both.
+    pub fn check_test_cases(&mut self, absolute: f64, relative: f64) -> Result<Verdict, Error> {
+        let cutoff = self.cutoff()?;
+        let checked = self.loaded_mut().check_test_cases(Tolerance { absolute, relative }, cutoff);
+        let (inference, _) = checked.map_err(Error::wrap)?;
+        self.canceller.take();
+        Ok(Verdict::new(Report::of_inference(&inference)))
+    }
+
+    /// Sets builds of a model side by side, as `emu npu compare` does. They run on the files of `inputs`, or with none
+    /// on the same pseudo-random values.
+    pub fn compare(models: &mut [Model], inputs: &[PathBuf], clock_hz: u64) -> Result<Comparison, Error> {
+        let mut comparison = show::Comparison::new(clock_hz.max(1));
+        for model in models {
+            let cutoff = model.cutoff()?;
+            let added = comparison.add(model.loaded_mut(), inputs, &cutoff).map(drop);
+            model.canceller.take();
+            added.map_err(Error::wrap)?;
+        }
+        Ok(Comparison(comparison))
+    }
+
+    /// For stopping an inference from another thread, between two of its operations.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    fn cutoff(&self) -> Result<Cutoff, Error> {
         if self.canceller.take() {
             return Err(Error::new(ErrorKind::Interrupted, "the inference was cancelled"));
         }
-        let inference =
-            self.loaded.infer(inputs, 1, Cutoff::new(None, self.canceller.0.clone())).map_err(Error::wrap)?;
-        let verdict = Verdict::new(Report::of_inference(&inference));
+        Ok(Cutoff::new(None, self.canceller.0.clone()))
+    }
+
+    fn infer(&mut self, samples: &[Vec<&[u8]>]) -> Result<inference::Inference, Error> {
+        let cutoff = self.cutoff()?;
+        let inference = self.loaded_mut().infer(samples, 1, cutoff).map_err(Error::wrap)?;
         let kind = match inference.reason {
-            StopReason::Exit => {
-                return Ok(Inference { cycles: inference.job.cycles, outputs: inference.outputs, verdict });
-            }
+            _ if inference.status == 0 => return Ok(inference),
             StopReason::Interrupted => {
                 self.canceller.take();
                 ErrorKind::Interrupted
@@ -76,12 +259,8 @@ impl Model {
             StopReason::Unmodelled => ErrorKind::Unmodelled,
             _ => ErrorKind::Stopped,
         };
+        let verdict = Verdict::new(Report::of_inference(&inference));
         Err(Error::new(kind, format!("the inference did not finish: {verdict}")))
-    }
-
-    /// For stopping an inference from another thread, between two of its operations.
-    pub fn canceller(&self) -> Canceller {
-        self.canceller.clone()
     }
 }
 
@@ -92,67 +271,5 @@ impl fmt::Debug for Model {
             .field("inputs", &self.inputs())
             .field("outputs", &self.outputs())
             .finish()
-    }
-}
-
-/// What one run of a [`Model`] gave.
-#[derive(Clone, Debug)]
-pub struct Inference {
-    outputs: Vec<Vec<u8>>,
-    cycles: u64,
-    verdict: Verdict,
-}
-
-impl Inference {
-    /// The bytes of each output.
-    pub fn outputs(&self) -> &[Vec<u8>] {
-        &self.outputs
-    }
-
-    /// An estimate of the NPU's cycles.
-    pub fn estimated_cycles(&self) -> u64 {
-        self.cycles
-    }
-
-    /// Its warnings, and in [`Verdict::report`] the figures of each operation.
-    pub fn verdict(&self) -> &Verdict {
-        &self.verdict
-    }
-}
-
-/// Describes an input or an output of a [`Model`].
-#[derive(Clone)]
-pub struct Tensor(TensorInfo);
-
-impl Tensor {
-    /// Empty if the model's format has no names.
-    pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// The size of each axis.
-    pub fn shape(&self) -> &[u64] {
-        &self.0.shape
-    }
-
-    /// Such as `int8` or `float32`; `8-bit integer` where the file does not say whether it is signed.
-    pub fn element_type(&self) -> String {
-        self.0.data_type.to_string()
-    }
-
-    /// The size of the whole tensor.
-    pub fn bytes(&self) -> u64 {
-        self.0.bytes()
-    }
-
-    /// The scale and the zero point, where the file gives one of each.
-    pub fn quantization(&self) -> Option<(f32, i64)> {
-        self.0.quantization
-    }
-}
-
-impl fmt::Debug for Tensor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.describe())
     }
 }

@@ -55,7 +55,7 @@ fn a_parameter_works_or_is_refused_or_draws_a_warning() {
         ("cpu0.MVE=3", "from 0 to 2"),
         ("cpu0.CFGBIGEND=1", "only 0 is supported"),
         ("ethosu.num_macs=512", "32, 64, 128, 256"),
-        ("ethosu.extra_args='--fast --pmu-trace trace'", "--pmu-trace is not supported"),
+        ("ethosu.extra_args='--fast --vcd trace'", "--vcd trace is not supported"),
         ("cpu0.CFGITCMSZ=99", "from 3 to 15"),
         ("cpu0.INITSVTOR", "NAME=VALUE"),
     ] {

@@ -4,6 +4,9 @@
 
 mod debug;
 mod devices;
+#[path = "../npu/exporter.rs"]
+#[allow(dead_code, reason = "the integration tests use the rest")]
+mod exporter;
 mod fvp;
 mod guests;
 mod images;
@@ -11,6 +14,7 @@ mod instructions;
 mod meter;
 mod models;
 mod platforms;
+mod programs;
 mod records;
 mod semihosting;
 mod snapshots;

@@ -38,7 +38,9 @@ fn containers() {
         let is_merely_large = |size: &u64| (1 << 24..=MAX_REGION_BYTES).contains(size);
         let part = model.parts.pop().filter(|part| !part.region_sizes.iter().any(is_merely_large));
         if let Some(mut runner) = part.and_then(|part| runner(random, part)) {
-            model.inputs.iter().chain(&model.outputs).for_each(|tensor| _ = accepted(runner.tensor(tensor)));
+            for tensor in model.inputs.iter().chain(&model.outputs) {
+                tensor.place.and_then(|place| accepted(runner.tensor(place, tensor.bytes())));
+            }
             runner.reset_state();
             if random.one_in(16) {
                 runner.run();
@@ -77,7 +79,8 @@ fn runner(random: &mut Random, part: Part) -> Option<Runner> {
 struct Sample(Part, Vec<Range<usize>>);
 
 fn stream_samples() -> Vec<Sample> {
-    let parts = samples(FORMATS).into_iter().flat_map(|bytes| Model::parse(&bytes).unwrap().parts);
+    // One of them needs its external data.
+    let parts = samples(FORMATS).into_iter().flat_map(|bytes| Model::parse(&bytes)).flat_map(|model| model.parts);
     let sample = |part: Part| {
         let mut runner = runner(&mut Random(0), part.clone()).unwrap();
         runner.options_mut().recording = Recording::Operations;
@@ -126,7 +129,7 @@ fn fuzz_streams(target: &str, samples: &[Sample], change: impl Fn(&mut Random, &
             arena.fill_with(|| random.word() as u8);
         }
         let job = runner.run();
-        operation_table(&job);
+        operation_table(&job, &Default::default());
         job.fault.as_ref().map(emu_models::outcome::fault_finding).is_none()
     });
 }

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use emu_models::operations::first_difference;
-use emu_session::profile::{Build, Comparison, Gates, Layers};
+use emu_models::operations::{Layers, first_difference};
+use emu_session::profile::{Build, Comparison, Gates};
 use emu_testing::Random;
 
 use super::{accepted, fuzz, root};
@@ -53,7 +53,7 @@ fn database(random: &mut Random, directory: &Path) -> bool {
     let path = directory.join("debug.xml");
     fs::write(&path, changed(random, DATABASE.as_bytes(), &["<a>", "&amp;", "]]>", "<!DOCTYPE a [", "source"]))
         .unwrap();
-    accepted(Layers::default().read(&path)).is_some()
+    accepted(Layers::read(&[path])).is_some()
 }
 
 #[cfg(target_os = "linux")]

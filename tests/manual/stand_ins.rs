@@ -34,6 +34,7 @@ impl Workplace {
         let (workplace, runner) = (Self(tempfile::tempdir().unwrap()), arm_runner("320", "tflm", "U85")?);
         let case = root().join("tests/npu/cases/weights_sparse-00-int8-u85-256");
         let network = root().join("firmware-tests/runner/convnet_u85_256");
+        let export = root().join("tests/npu/cases/tosa_modules-int8-u85-128");
         let headers = ["kernel/include/uapi/ethosu.h", "ethos-u-linux-driver-stack/kernel/include/uapi/ethosu.h"];
         for (names, source) in [
             (CORSTONE_320, prebuilt("runner/corstone320")),
@@ -44,7 +45,11 @@ impl Workplace {
             (&["runner.axf", "mlek_inference_runner.axf"], runner),
             (&["model.tflite", "model_vela.tflite"], case.join("model.tflite")),
             (&["input.bin"], case.join("input0.bin")),
-            (&["model.pte"], network.join("model.pte")),
+            (&["model.pte", "u85.pte"], network.join("model.pte")),
+            (&["u55.pte"], root().join("firmware-tests/runner/convnet_u55_128/model.pte")),
+            (&["export.npz"], export.join("model.npz")),
+            (&["export/out.tosa"], export.join("out.tosa")),
+            (&["export/output/out_debug.xml"], export.join("output/out_debug.xml")),
             (&["image.bin", "input0.bin"], network.join("input0.bin")),
             (&["my-board.yaml"], root().join("tests/robust/format1/platform.yaml")),
             (&["baseline.json"], root().join("tests/robust/format1/profile.json")),

@@ -4,8 +4,10 @@ use super::Case;
 use crate::support::{corpus, root};
 
 fn check_all(folder: &std::path::Path, options: &[&str]) -> usize {
-    let needs_no_cpu = |case: &&Case| case.facts["cpu_operators"].as_array().is_none_or(Vec::is_empty);
-    Case::all_in(folder).iter().filter(needs_no_cpu).map(|case| case.check(options)).count()
+    let is_conversion = |name: &serde_json::Value| name.as_str().unwrap().to_lowercase().contains("quantize");
+    let needs_no_runner =
+        |case: &&Case| case.facts["cpu_operators"].as_array().into_iter().flatten().all(is_conversion);
+    Case::all_in(folder).iter().filter(needs_no_runner).map(|case| case.check(options)).count()
 }
 
 #[test]
@@ -20,7 +22,7 @@ fn the_kept_cases_are_exact_on_the_reference_kernels() {
 
 #[test]
 fn the_corpus_is_exact() {
-    for folder in ["ops", "models", "timing", "pte"].into_iter().map_while(corpus) {
+    for folder in ["ops", "models", "timing", "pte", "executorch"].into_iter().map_while(corpus) {
         assert!(check_all(&folder, &[]) > 0);
     }
 }

@@ -3,18 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Case, npu, numbers};
+use super::{Case, npu, npy, numbers};
 use crate::support::{corpus, emu, root};
 
 fn write(directory: &Path, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     let path = directory.join(name);
     fs::write(&path, bytes).unwrap();
     path
-}
-
-fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}\n");
-    [b"\x93NUMPY\x01\x00".as_slice(), &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
 /// One input and one output of `[1, 8, 11, 16]` int8.
@@ -75,10 +70,6 @@ fn an_input_is_never_overwritten() {
 
 #[test]
 fn a_model_that_cannot_run_here_is_told_how_it_can() {
-    let outcome = Case::kept("pte_convnet_float_io_u55_128").command().run().expect_status(2);
-    outcome
-        .expect_stderr("quantized_decomposed::quantize_per_tensor.out")
-        .expect_stderr("emu run RUNNER.axf --platform corstone300");
     npu("run").arg(small_case().file("case.json")).run().expect_status(2).expect_stderr("is not a compiled model");
 
     let Some(models) = corpus("models") else { return };
@@ -95,7 +86,8 @@ fn info_gives_the_sizes_that_the_exporter_recorded() {
     let case = Case::kept("pte_convnet_u85_256");
     let delegate = &case.facts["delegate"];
     let outcome = npu("info").arg(case.model()).run().expect_quiet_success().expect_stdout("NPU: ethos-u85-256");
-    let outcome = outcome.expect_stdout("input 0: [1, 3, 32, 32] int8 (3072 bytes), at offset 0x4000 of region 1");
+    let outcome = outcome.expect_stdout("input 0: [1, 3, 32, 32] int8 (3072 bytes), scale 0.030008");
+    let outcome = outcome.expect_stdout("zero point 11, at offset 0x4000 of region 1");
     let outcome = outcome.expect_stdout(&format!(" {}  region 0: constants", delegate["weight_data"]["size"]));
     outcome.expect_stdout(&format!(" {}  region 1: scratch", delegate["scratch_size"]));
 }

@@ -1,13 +1,18 @@
 //! The NPU model: recorded cases, streams that are assembled here, its registers, its timing and `emu npu`.
 
 mod assembler;
+mod batches;
 mod cases;
 mod command_line;
+mod exporter;
 mod faults;
 mod firmware;
+mod formats;
 mod registers;
+mod runners;
 mod streams;
 mod timing;
+mod views;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -80,6 +85,44 @@ impl Case {
 
 fn npu(subcommand: &str) -> Program {
     emu("npu").arg(subcommand)
+}
+
+/// A temporary directory.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), bytes).unwrap();
+        self.path(name)
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    /// The shape as its header spells it, and the data.
+    fn read_npy(&self, name: &str) -> (String, Vec<u8>) {
+        let mut header = self.read(name);
+        let data = header.split_off(128);
+        (String::from_utf8_lossy(&header).split(['(', ')']).nth(1).unwrap().to_owned(), data)
+    }
+}
+
+fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}\n");
+    [b"\x93NUMPY\x01\x00".as_slice(), &(header.len() as u16).to_le_bytes(), header.as_bytes(), data].concat()
+}
+
+fn floats(values: &[f32]) -> Vec<u8> {
+    bytemuck::cast_slice(values).to_vec()
 }
 
 /// A repeatable source of numbers below a bound.

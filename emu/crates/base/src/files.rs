@@ -73,7 +73,7 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 }
 
 /// Takes UTF-8, UTF-16 with a byte-order mark (as PowerShell writes), or else Latin-1.
-fn decode_text(bytes: &[u8]) -> String {
+pub fn decode_text(bytes: &[u8]) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)

@@ -44,7 +44,7 @@ enum Command {
     Run(Box<run::RunCommand>),
     Profile(Box<profile::ProfileCommand>),
     Compare(Box<compare::CompareCommand>),
-    Npu(npu::NpuCommand),
+    Npu(Box<npu::NpuCommand>),
     Fvp(fvp::Fvp),
     DirectDrive(direct_drive::DirectDrive),
     Check(check::Check),

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use emu_base::files;
+use emu_models::operations::Layers;
 use emu_session::Session;
 use emu_session::outputs::Outputs;
-use emu_session::profile::{Detail, Layers, Phase, show};
+use emu_session::profile::{Detail, Phase, show};
 
 use super::failure::reported_to;
 use super::named_files::Use;
@@ -71,10 +72,7 @@ impl ProfileCommand {
     }
 
     fn detail(&self) -> Result<Detail, emu_base::Error> {
-        let mut layers = Layers::default();
-        for path in &self.debug_db {
-            layers.read(path)?;
-        }
+        let layers = Layers::read(&self.debug_db)?;
         let lines = self.lines || self.html.is_some() || self.outputs.report.is_some();
         Ok(Detail { lines, coverage: self.coverage.is_some(), layers })
     }

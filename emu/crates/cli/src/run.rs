@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use emu_base::files::InputFile;
 use emu_base::{Error, units};
 use emu_machine::machine::Observer;
-use emu_session::outputs::{OperationRecorder, OutputConfig, Outputs};
+use emu_session::outputs::{OperationRecorder, OutputConfig, Outputs, PmuRecorder};
 use emu_session::trace::{Trace, TraceConfig};
 use emu_session::{Config, Session, Snapshot};
 
 use super::failure::reported_to;
 use super::named_files::Use;
+use super::npu::LayerOptions;
 use super::options::{MachineOptions, parse_listen_address};
 use super::outputs::OutputOptions;
 use super::{Outcome, supervise, terminal};
@@ -30,7 +31,7 @@ Exit status:
 
 /// Run firmware from reset to its exit
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("debug_db", |argument| argument.requires("dump_ops")))]
 pub struct RunCommand {
     /// An ELF or Intel HEX image; a snapshot holds its own
     #[arg(required_unless_present = "snapshot")]
@@ -46,6 +47,11 @@ pub struct RunCommand {
     /// Save each NPU operation's output and the address ranges that it used
     #[arg(long, value_name = "DIRECTORY")]
     dump_ops: Option<PathBuf>,
+    #[command(flatten)]
+    layers: LayerOptions,
+    /// Write when the NPU reaches each command, for ExecuTorch's visualize.py
+    #[arg(long, value_name = "FILE")]
+    pmu_trace: Option<PathBuf>,
     /// Wait at reset for GDB, on this port of loopback or at ADDRESS:PORT; 0 takes a free port
     #[arg(long, value_name = "PORT", num_args = 0..=1, default_missing_value = "1234", value_parser = parse_listen_address)]
     gdb: Option<SocketAddr>,
@@ -89,9 +95,11 @@ impl TraceOptions {
 
 impl RunCommand {
     pub fn execute(self) -> Outcome {
-        let inputs = self.firmware.iter().chain(&self.snapshot);
+        let inputs = self.firmware.iter().chain(&self.snapshot).chain(&self.layers.debug_db);
         let files = self.outputs.name_files(self.machine.named_files(&self.guest_arguments).with(Use::Read, inputs));
-        files.with(Use::Written, self.trace.trace_file.iter().chain(&self.save_snapshot)).check()?;
+        files
+            .with(Use::Written, self.trace.trace_file.iter().chain(&self.save_snapshot).chain(&self.pmu_trace))
+            .check()?;
         reported_to(self.outputs.report.as_deref(), self.run())
     }
 
@@ -113,11 +121,16 @@ impl RunCommand {
         let mut session = Session::new(&self.config()?)?;
         let outputs =
             Outputs::new(OutputConfig { snapshot: self.save_snapshot.clone(), ..self.outputs.config() }, &session)?;
-        let mut recorder =
-            self.dump_ops.as_deref().map(|path| OperationRecorder::start(path, &mut session)).transpose()?;
+        let mut recorder = self
+            .dump_ops
+            .as_deref()
+            .map(|path| OperationRecorder::start(path, self.layers.read()?, &mut session))
+            .transpose()?;
+        let mut pmu = self.pmu_trace.as_deref().map(|path| PmuRecorder::start(path, &mut session)).transpose()?;
         let mut trace = self.trace.config().map(|config| Trace::start(&config, &session)).transpose()?;
         let mut observers: Vec<&mut dyn Observer> = Vec::new();
         observers.extend(recorder.as_mut().map(|recorder| recorder as &mut dyn Observer));
+        observers.extend(pmu.as_mut().map(|pmu| pmu as &mut dyn Observer));
         observers.extend(trace.as_mut().map(|trace| trace as &mut dyn Observer));
 
         let limits = session.limits(supervise::ctrl_c());
@@ -131,6 +144,9 @@ impl RunCommand {
         }
         if let Some(recorder) = recorder {
             recorder.finish(&session, &mut verdict);
+        }
+        if let Some(pmu) = pmu {
+            pmu.finish(&session, &mut verdict);
         }
         outputs.write(&session, &mut verdict, None);
         terminal::say_findings(verdict.take_new_findings());

@@ -4,12 +4,12 @@
 use std::ops::Range;
 
 use emu_base::finding::{Code, Finding};
-use emu_models::model::{CONSTANTS, FAST_SCRATCH, Model, Part, SCRATCH};
+use emu_models::model::{CONSTANTS, FAST_SCRATCH, INPUTS, Model, OUTPUTS, Part, SCRATCH};
 use npu_model::{Access, Job, Role};
 
 use super::handle::{ALIGNMENT, Buffer};
 use super::network::HOW_TO_COMPILE;
-use super::worker::{Binding, INPUTS, OUTPUTS};
+use super::worker::Binding;
 
 const CODE: Code = Code::DirectDriveBuffer;
 

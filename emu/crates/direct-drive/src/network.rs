@@ -37,8 +37,14 @@ impl Network {
             return Err(format!("has a stream of {} bytes, which is no whole number of commands", stream.len()));
         }
         let region_sizes = npu_model::region_sizes(found.variant, &stream);
-        let part =
-            Part { variant: found.variant, payload_format: found.format, stream, region_sizes, contents: vec![] };
+        let part = Part {
+            variant: found.variant,
+            payload_format: found.format,
+            has_old_product: found.has_old_product,
+            stream,
+            region_sizes,
+            contents: vec![],
+        };
         Ok(Self { part, model: None })
     }
 

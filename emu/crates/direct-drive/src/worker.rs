@@ -8,7 +8,7 @@ use std::sync::mpsc::Receiver;
 
 use emu_base::finding::{Code, Finding, Severity};
 use emu_models::model::runner::{MemoryMode, Runner};
-use emu_models::model::{CONSTANTS, Model, ModelError, SCRATCH};
+use emu_models::model::{CONSTANTS, INPUTS, Model, ModelError, OUTPUTS, SCRATCH};
 use emu_models::outcome::{fault_finding, hazard_finding};
 use npu_model::{Family, MemoryTiming, Npu, Options, Recording, Variant};
 
@@ -17,9 +17,6 @@ use super::inference::{Inference, Status};
 use super::network::Network;
 use super::{DeviceEvent, Events, fit, pmu};
 
-/// Where Vela's `--separate-io-regions` puts them.
-pub const INPUTS: usize = 3;
-pub const OUTPUTS: usize = 4;
 const RESET_REGISTER: u32 = 0x0C;
 
 pub struct Task {

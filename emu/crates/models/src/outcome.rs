@@ -1,5 +1,7 @@
 //! What NPU jobs came to, with or without a machine around them: their totals, and their faults and hazards as findings.
 
+use std::ops::AddAssign;
+
 use emu_base::finding::{Code, Finding};
 use npu_model::{Beats, Fault, FaultKind, Hazard, Job};
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,16 @@ impl NpuTotals {
         self.macs += job.macs;
         self.active_cycles = self.active_cycles.saturating_add(job.cycles);
         self.beats += job.beats;
+    }
+}
+
+impl AddAssign for NpuTotals {
+    fn add_assign(&mut self, other: Self) {
+        self.jobs += other.jobs;
+        self.faults += other.faults;
+        self.macs += other.macs;
+        self.active_cycles = self.active_cycles.saturating_add(other.active_cycles);
+        self.beats += other.beats;
     }
 }
 

@@ -8,6 +8,7 @@ pub mod image;
 pub mod outputs;
 pub mod profile;
 pub mod report;
+pub mod runner;
 mod session;
 mod snapshot;
 pub mod trace;

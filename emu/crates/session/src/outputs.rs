@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use emu_base::finding::{Code, Finding};
 use emu_base::{Error, ErrorKind, files, units};
 use emu_machine::bus::{Bus, Event};
 use emu_machine::devices::display;
 use emu_machine::machine::{Core, Observer, Stop};
-use emu_models::operations::OperationDump;
+use emu_models::operations::{Layers, OperationDump, PmuTrace};
 use npu_model::Recording;
 
 use crate::profile::Figures;
@@ -127,32 +128,73 @@ fn write_screenshot(path: &Path, session: &Session) -> Result<(), Error> {
 }
 
 /// Saves each operation of the NPU's jobs as they start.
-pub struct OperationRecorder(OperationDump);
+pub struct OperationRecorder {
+    dump: OperationDump,
+    layers: Layers,
+    has_named_a_job: bool,
+}
 
 impl OperationRecorder {
-    pub fn start(directory: &Path, session: &mut Session) -> Result<Self, Error> {
+    pub fn start(directory: &Path, layers: Layers, session: &mut Session) -> Result<Self, Error> {
         let dump = OperationDump::create(directory)?;
         session.record_npu(Recording::Outputs);
-        Ok(Self(dump))
+        Ok(Self { dump, layers, has_named_a_job: false })
     }
 
     pub fn finish(self, session: &Session, verdict: &mut Verdict) {
         if verdict.stop.cuts_output_short() {
             return;
         }
-        match self.0.finish() {
-            Ok(warning) => {
-                verdict.findings.extend(warning.filter(|warning| !session.findings().is_allowed(warning.code)))
-            }
-            Err(error) => verdict.note_output(Err(error)),
+        if !self.layers.is_empty() && !self.has_named_a_job {
+            let warning = Finding::warning(Code::ProfileNoLayers, "the debug database fits no job that the NPU ran");
+            note_written(Ok(Some(warning.help("give the one that Vela wrote for this model"))), session, verdict);
         }
+        note_written(self.dump.finish(), session, verdict);
     }
 }
 
 impl Observer for OperationRecorder {
     fn event(&mut self, event: &Event, _core: &Core, _bus: &mut Bus) {
         if let Event::NpuJob(job) = event {
-            self.0.add(job);
+            let layers = self.layers.of_job(job);
+            self.has_named_a_job |= !layers.is_empty();
+            self.dump.add(job, &layers);
         }
+    }
+}
+
+/// Notes when the NPU reaches each command.
+pub struct PmuRecorder {
+    path: PathBuf,
+    trace: PmuTrace,
+}
+
+impl PmuRecorder {
+    pub fn start(path: &Path, session: &mut Session) -> Result<Self, Error> {
+        files::check_writable(path)?;
+        session.record_npu(Recording::Operations);
+        Ok(Self { path: path.to_owned(), trace: PmuTrace::default() })
+    }
+
+    pub fn finish(self, session: &Session, verdict: &mut Verdict) {
+        if !verdict.stop.cuts_output_short() {
+            note_written(self.trace.write(&self.path), session, verdict);
+        }
+    }
+}
+
+impl Observer for PmuRecorder {
+    fn event(&mut self, event: &Event, _core: &Core, _bus: &mut Bus) {
+        if let Event::NpuJob(job) = event {
+            self.trace.add(job);
+        }
+    }
+}
+
+/// Adds the warning about a file, or its failure, to the verdict.
+fn note_written(written: Result<Option<Finding>, Error>, session: &Session, verdict: &mut Verdict) {
+    match written {
+        Ok(warning) => verdict.findings.extend(warning.filter(|warning| !session.findings().is_allowed(warning.code))),
+        Err(error) => verdict.note_output(Err(error)),
     }
 }

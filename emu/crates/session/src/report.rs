@@ -8,7 +8,7 @@ use emu_base::{Error, StopReason};
 use emu_machine::devices::ethos_u::EthosU;
 use emu_machine::machine::Stop;
 use emu_models::inference::Inference;
-use emu_models::operations::{BeatsReport, OperationReport};
+use emu_models::operations::{BeatsReport, LabelledJob, LayerCost, OperationReport, layer_costs};
 use emu_models::outcome::NpuTotals;
 use npu_model::Variant;
 use serde::Serialize;
@@ -51,14 +51,21 @@ pub struct NpuReport {
     /// An estimate.
     pub active_cycles: u64,
     pub beats: BeatsReport,
-    /// Those of the last job, from `emu npu run`.
+    /// The rest is only from `emu npu run`, and these two only with no runner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_system: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mode: Option<&'static str>,
+    /// Those of the last inference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layers: Option<Vec<LayerCost>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operations: Option<Vec<OperationReport>>,
 }
 
 impl NpuReport {
     pub fn new(variant: Variant, NpuTotals { jobs, macs, active_cycles, beats, .. }: NpuTotals) -> Self {
-        Self { variant: Some(variant.to_string()), jobs, macs, active_cycles, beats: beats.into(), operations: None }
+        Self { variant: Some(variant.to_string()), jobs, macs, active_cycles, beats: beats.into(), ..Self::default() }
     }
 }
 
@@ -96,11 +103,23 @@ impl Report {
     }
 
     pub fn of_inference(inference: &Inference) -> Self {
-        let Inference { variant, job, totals, reason, status, findings, .. } = inference;
-        let numbered = job.operations.iter().enumerate();
-        let operations = numbered.map(|(index, operation)| OperationReport::new(totals.jobs - 1, index, operation));
-        let npu = NpuReport { operations: Some(operations.collect()), ..NpuReport::new(*variant, *totals) };
-        Self { npu, ..Self::new(*reason, *status, findings.all()) }
+        let Inference { variant, jobs, totals, reason, status, findings, .. } = inference;
+        let mut operations = Vec::new();
+        for (number, LabelledJob { job, layers }) in (totals.jobs - jobs.len() as u64..).zip(jobs) {
+            for (index, operation) in job.operations.iter().enumerate() {
+                operations.push(OperationReport::new(number, index, operation, layers));
+            }
+        }
+        let system = inference.memory_system.as_ref();
+        let npu = NpuReport {
+            operations: Some(operations),
+            layers: Some(layer_costs(jobs)),
+            memory_system: system.map(|system| system.timing_origin.0.clone()),
+            memory_mode: system.map(|system| system.mode.name()),
+            ..variant.map(|variant| NpuReport::new(variant, *totals)).unwrap_or_default()
+        };
+        let cpu = CpuReport { instructions: inference.instructions, ..CpuReport::default() };
+        Self { npu, cpu, ..Self::new(*reason, *status, findings.all()) }
     }
 
     pub fn write(&self, path: &Path) -> Result<(), Error> {

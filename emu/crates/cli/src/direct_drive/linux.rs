@@ -6,7 +6,7 @@ use std::process::Command;
 use emu_base::finding::{Code, Finding};
 use emu_base::{Error, StopReason, files, status};
 use emu_direct_drive::{DeviceEvent, Interface, Settings};
-use emu_models::operations::{OperationDump, operation_table};
+use emu_models::operations::{OperationDump, StreamLayers, operation_table};
 use emu_models::outcome::NpuTotals;
 use emu_session::report::{NpuReport, Report};
 use npu_model::{Options, Recording, Variant};
@@ -36,13 +36,13 @@ impl Log {
                 self.last_variant = Some(variant);
                 self.totals.add(&job);
                 if let Some(dump) = &mut self.dump {
-                    dump.add(&job);
+                    dump.add(&job, &StreamLayers::default());
                 }
                 if self.stats {
                     terminal::say(format_args!(
                         "inference {} on {variant}\n{}",
                         self.totals.jobs,
-                        operation_table(&job)
+                        operation_table(&job, &StreamLayers::default())
                     ));
                 }
             }

@@ -21,9 +21,9 @@ use std::time::Instant;
 use arguments::{FvpArguments, FvpCommandLine};
 use emu_base::finding::{Finding, Severity};
 use emu_base::{Error, ErrorKind, files};
-use emu_machine::machine::Stop;
+use emu_machine::machine::{Observer, Stop};
 use emu_session::config::LimitsConfig;
-use emu_session::outputs::Outputs;
+use emu_session::outputs::{Outputs, PmuRecorder};
 use emu_session::{Session, Verdict};
 use judge::FvpJudge;
 use names::FvpModel;
@@ -112,6 +112,7 @@ struct FvpRun<'a> {
     limits: LimitsConfig,
     session: Session,
     outputs: Outputs,
+    pmu: Option<PmuRecorder>,
 }
 
 impl<'a> FvpRun<'a> {
@@ -130,7 +131,8 @@ impl<'a> FvpRun<'a> {
         let mut session = Session::new(&config)?;
         session.machine.bus.signals.findings.extend(warnings);
         let outputs = Outputs::new(arguments.outputs().config(), &session)?;
-        Ok(Self { arguments, settings, limits: config.limits, session, outputs })
+        let pmu = settings.pmu_trace.as_deref().map(|path| PmuRecorder::start(path, &mut session)).transpose()?;
+        Ok(Self { arguments, settings, limits: config.limits, session, outputs, pmu })
     }
 
     fn execute(mut self) -> Outcome {
@@ -145,12 +147,16 @@ impl<'a> FvpRun<'a> {
         let started = Instant::now();
         let found_before = self.session.findings().all().len();
         let limits = self.session.limits(supervise::ctrl_c());
+        let mut observers = Vec::from_iter(self.pmu.as_mut().map(|pmu| pmu as &mut dyn Observer));
         if !self.arguments.plugin.is_empty() {
-            supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut [])?;
+            supervise::debug(&mut self.session, self.settings.gdb, &limits, &mut observers)?;
         }
         let judge = FvpJudge::new(self.limits, &self.settings, found_before);
         let mut verdict =
-            supervise::run_and_judge(&mut self.session, &limits, &mut [], |verdict| judge.revise(verdict));
+            supervise::run_and_judge(&mut self.session, &limits, &mut observers, |verdict| judge.revise(verdict));
+        if let Some(pmu) = self.pmu.take() {
+            pmu.finish(&self.session, &mut verdict);
+        }
         self.outputs.write(&self.session, &mut verdict, None);
         terminal::say_findings(verdict.take_new_findings());
         if !self.session.machine.bus.host.console.closed {

@@ -47,7 +47,7 @@ const fn fixed(name: &'static str, default: &'static str, description: &'static 
 #[rustfmt::skip]
 pub const PARAMETERS: &[Parameter] = &[
     works("ethosu.num_macs", "", "the NPU's size; by default that of the model", set_macs),
-    works("ethosu.extra_args", "", "only --fast, which changes nothing here", check_extra_args),
+    works("ethosu.extra_args", "", "--pmu-trace FILE, and --fast, which changes nothing here", set_extra_args),
 
     works("cpu0.semihosting-enable", "0", "serve semihosting calls", |s, _, v| set(&mut s.semihosting, parse_switch(v))),
     works("cpu0.semihosting-cmd_line", "", "the firmware's command line", |s, _, v| set(&mut s.command_line, Ok(v.into()))),
@@ -157,11 +157,18 @@ fn set_macs(settings: &mut Settings, _: usize, text: &str) -> Result<(), String>
     set(&mut settings.npu, variant.map(Some))
 }
 
-fn check_extra_args(_: &mut Settings, _: usize, text: &str) -> Result<(), String> {
-    match text.split_whitespace().find(|word| !matches!(*word, "--fast" | "-F")) {
-        Some(word) => Err(format!("{word} is not supported; `emu profile` gives the NPU's counters by operation")),
-        None => Ok(()),
+fn set_extra_args(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    // A file's name may have spaces, so it runs up to the next option.
+    for option in text.replace(" -", "\n-").lines().map(str::trim).filter(|option| !option.is_empty()) {
+        let (name, value) = option.split_once([' ', '=']).unwrap_or((option, ""));
+        match (name, value.trim().trim_matches(['"', '\''])) {
+            ("--fast" | "-F", "") => {}
+            ("--pmu-trace", "") => return Err("--pmu-trace needs the name of a file".into()),
+            ("--pmu-trace", path) => settings.pmu_trace = Some(path.into()),
+            _ => return Err(format!("{option} is not supported; `emu profile` gives the NPU's counters by operation")),
+        }
     }
+    Ok(())
 }
 
 fn set_vector_table(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {

@@ -42,6 +42,7 @@ pub struct Settings {
     pub model: FvpModel,
     pub platform: Platform,
     pub npu: Option<Variant>,
+    pub pmu_trace: Option<PathBuf>,
     pub uarts: Vec<UartSettings>,
     pub semihosting: bool,
     pub command_line: String,
@@ -59,6 +60,7 @@ impl Settings {
             model,
             platform: Platform::load(model.platform)?,
             npu: None,
+            pmu_trace: None,
             uarts: vec![UartSettings::default(); model.board.uart_count()],
             semihosting: model.board == Board::Mps2,
             command_line: String::new(),
@@ -77,6 +79,7 @@ impl Settings {
     }
 
     pub fn name_files(&self, files: NamedFiles) -> NamedFiles {
+        let files = files.with(Use::Written, &self.pmu_trace);
         let is_file = |name: &&String| !matches!(name.as_str(), "" | "-");
         files
             .with(Use::Given, self.semihosting().named_files())

@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use emu_models::model::ModelFile;
+use emu_models::show;
+
+use super::options::{LayerOptions, ProgramOptions};
 use crate::{Outcome, terminal};
 
 const LEGEND: &str = "\
@@ -15,8 +19,12 @@ const PIECE: usize = 1 << 16;
 #[derive(clap::Args)]
 #[command(after_help = format!("{LEGEND}\n\nExample:\n  emu npu disasm model_vela.tflite"))]
 pub struct Disasm {
-    /// A .tflite or .npz file from Vela, or a .pte file from ExecuTorch
+    /// A .tflite or .npz file from Vela, or a .pte or .bpte file from ExecuTorch
     model: PathBuf,
+    #[command(flatten)]
+    program: ProgramOptions,
+    #[command(flatten)]
+    layers: LayerOptions,
     /// Also list the commands that set registers
     #[arg(long)]
     registers: bool,
@@ -24,27 +32,16 @@ pub struct Disasm {
 
 impl Disasm {
     pub fn execute(self) -> Outcome {
-        let model = super::load(&self.model)?;
+        let file = ModelFile::open(&self.program.source(&self.model))?;
+        file.check_compiled()?;
+        let mut layers = self.layers.read()?;
+        super::say_warnings(&file.model.findings);
+        super::say_warnings(layers.bind(&file.model.parts).as_slice());
         let mut text = String::new();
-        for part in &model.parts {
-            text += &format!("# {}, {} bytes of commands\n", part.variant, part.stream.len());
-            for line in npu_model::disassemble(part.variant, &part.stream) {
-                text += &match line {
-                    Ok(line) if line.sets_register && !self.registers => continue,
-                    Ok(line) if line.sets_register => {
-                        format!("{:#08x}    {:<20} {}\n", line.offset, line.name, line.operands)
-                    }
-                    Ok(line) => format!("{:#08x}  {:<12} {}\n", line.offset, line.name, line.operands),
-                    Err(fault) => format!(
-                        "{:#08x}  {:<12} invalid: {}\n",
-                        fault.offset,
-                        fault.command.unwrap_or("?"),
-                        fault.cause
-                    ),
-                };
-                if text.len() > PIECE {
-                    terminal::print(std::mem::take(&mut text))?;
-                }
+        for line in show::listing(&file.model, &layers, self.registers) {
+            text += &line;
+            if text.len() > PIECE {
+                terminal::print(std::mem::take(&mut text))?;
             }
         }
         terminal::print(text).map(|()| 0)

@@ -1,18 +1,18 @@
 //! `emu npu`: a compiled model on the NPU alone, with no firmware.
 
+mod compare;
 mod disasm;
 mod info;
+mod options;
 mod run;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use emu_base::Error;
-use emu_base::files::InputFile;
-use emu_models::model::Model;
+use emu_base::finding::{Finding, Findings};
 use emu_models::operations::first_difference;
-pub use run::memory_profile;
+pub use options::{LayerOptions, memory_profile};
 
-use super::{Outcome, terminal};
+use super::{Outcome, environment, terminal};
 
 /// Run and inspect a compiled model on the NPU, with no firmware
 #[derive(clap::Args)]
@@ -25,7 +25,8 @@ pub struct NpuCommand {
 #[derive(clap::Subcommand)]
 enum NpuSubcommand {
     Run(run::NpuRunCommand),
-    Info(info::Info),
+    Compare(compare::NpuCompareCommand),
+    Info(info::InfoCommand),
     Disasm(disasm::Disasm),
     /// Find the first operation at which two dumps from --dump-ops differ
     #[command(
@@ -43,6 +44,7 @@ impl NpuCommand {
     pub fn execute(self) -> Outcome {
         match self.command {
             NpuSubcommand::Run(run) => run.execute(),
+            NpuSubcommand::Compare(compare) => compare.execute(),
             NpuSubcommand::Info(info) => info.execute(),
             NpuSubcommand::Disasm(disasm) => disasm.execute(),
             NpuSubcommand::Diff { first, second } => match first_difference([&first, &second])? {
@@ -53,6 +55,8 @@ impl NpuCommand {
     }
 }
 
-fn load(path: &Path) -> Result<Model, Error> {
-    Model::open_compiled(&InputFile::at(path))
+fn say_warnings(warnings: &[Finding]) {
+    let mut findings = Findings::allowing(&environment::allowed_findings());
+    findings.extend(warnings.iter().cloned());
+    terminal::say_findings(findings.all());
 }

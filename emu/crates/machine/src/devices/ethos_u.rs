@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use emu_base::finding::{Code, Finding};
 use emu_models::outcome::{NpuTotals, hazard_finding};
-use npu_model::{Effect, FaultKind, MemoryTiming, Npu, NpuState, Options, Port, Recording, Variant};
+use npu_model::{Effect, FaultKind, Kernels, MemoryTiming, Npu, NpuState, Options, Port, Recording, Variant};
 use serde::{Deserialize, Serialize};
 
 use super::timing_adapter::PORT_TIMING;
@@ -107,6 +107,13 @@ impl EthosU {
     pub fn record_at_least(&mut self, recording: Recording) {
         let options = self.npu.options_mut();
         options.recording = options.recording.max(recording);
+    }
+
+    /// Neither changes a result. 0 threads are one for each core.
+    pub fn compute_with(&mut self, kernels: Kernels, threads: usize) {
+        let options = self.npu.options_mut();
+        options.kernels = kernels;
+        options.threads = threads;
     }
 
     fn catch_up(&mut self, cx: &mut Context) {

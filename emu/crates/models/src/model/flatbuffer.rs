@@ -1,6 +1,6 @@
 //! Reads FlatBuffers tables by field number, checking every offset.
 //!
-//! A dozen fields of two large schemas are needed, which is less than their generated readers would be.
+//! Few fields of several large schemas are needed, which is less than their generated readers would be.
 
 use std::cell::Cell;
 
@@ -80,6 +80,16 @@ impl<'a> Table<'a> {
         Ok((start + 4, self.file[start + 4..].as_chunks().0.get(..length).ok_or_else(outside)?))
     }
 
+    /// Where in the file the table starts.
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    /// Where in the file a vector's first element is.
+    pub fn vector_start(&self, field: usize) -> Result<usize> {
+        Ok(self.located_vector::<1>(field)?.0)
+    }
+
     pub fn vector<const N: usize>(&self, field: usize) -> Result<&'a [[u8; N]]> {
         Ok(self.located_vector(field)?.1)
     }
@@ -90,7 +100,21 @@ impl<'a> Table<'a> {
 
     /// A string, made safe to print.
     pub fn string(&self, field: usize) -> Result<String> {
-        let bytes = self.bytes(field)?;
+        self.printable(self.bytes(field)?)
+    }
+
+    /// The first of a list of strings, or an empty one.
+    pub fn first_string(&self, field: usize) -> Result<String> {
+        let (list, offsets) = self.located_vector::<4>(field)?;
+        if offsets.is_empty() {
+            return Ok(String::new());
+        }
+        let start = follow(self.file, list)?;
+        let length = word(self.file, start).ok_or_else(outside)? as usize;
+        self.printable(self.file[start + 4..].get(..length).ok_or_else(outside)?)
+    }
+
+    fn printable(&self, bytes: &[u8]) -> Result<String> {
         let bytes = &bytes[..bytes.len().min(MAX_STRING)];
         self.steps.take(bytes.len())?;
         Ok(String::from_utf8_lossy(bytes).replace(char::is_control, "?"))
@@ -101,6 +125,7 @@ impl<'a> Table<'a> {
         if integers.len() > MAX_INTEGERS {
             return Err(ModelError::Unsupported(format!("it has a list of over {MAX_INTEGERS} tensors or axes")));
         }
+        self.steps.take(integers.len())?;
         Ok(integers.iter().map(|bytes| i32::from_le_bytes(*bytes).into()))
     }
 

@@ -1,22 +1,34 @@
-//! Compiled models: Vela's `.tflite` and `.npz`, and ExecuTorch's `.pte`. No file is trusted.
+//! Compiled models: Vela's `.tflite` and `.npz`, and ExecuTorch's `.pte`, `.bpte` and `.ptd`. No file is trusted.
 
-mod flatbuffer;
+pub mod convert;
+mod file;
+pub(crate) mod flatbuffer;
 pub mod npy;
 mod npz;
 mod payload;
+pub mod plan;
+pub mod pools;
 mod pte;
 pub mod runner;
+pub mod system;
+mod tensor;
 mod tflite;
-mod tflite_operators;
 
-use std::fmt;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
-use emu_base::files::InputFile;
-use emu_base::{Error, ErrorKind};
+use convert::Conversion;
+use emu_base::finding::{Code, Finding};
+use emu_base::{Error, ErrorKind, units};
+pub use file::{ModelFile, ModelSource};
 use npu_model::Variant;
 pub use payload::{find_payloads, parse as parse_payload};
+use plan::Plan;
+use pools::Pool;
+pub use pte::{BundledTensor, ExternalData, Method, Program, TestCase};
+use system::CompileFlags;
+pub use tensor::{DataType, FLOAT32, Kind, RegionOffset, TensorInfo};
 
 /// The largest region of memory that a model may ask for.
 pub const MAX_REGION_BYTES: u64 = 1 << 29;
@@ -25,6 +37,9 @@ pub const MAX_REGION_BYTES: u64 = 1 << 29;
 pub const CONSTANTS: usize = 0;
 pub const SCRATCH: usize = 1;
 pub const FAST_SCRATCH: usize = 2;
+/// These two are only used with Vela's `--separate-io-regions`.
+pub const INPUTS: usize = 3;
+pub const OUTPUTS: usize = 4;
 pub const PERSISTENT: usize = 5;
 
 /// Each message continues a sentence that starts with the file's name.
@@ -36,6 +51,11 @@ pub enum ModelError {
     Damaged(String),
     #[error("cannot be used: {0}")]
     Unsupported(String),
+    /// The name that was asked for, and those that there are.
+    #[error("has no method `{0}`")]
+    NoMethod(String, Vec<String>),
+    #[error("keeps {what} in a .ptd file{}", if *files == 0 { "; give it with --external" } else { " that is not among those given" })]
+    NoExternalData { what: String, files: usize },
 }
 
 impl ModelError {
@@ -45,12 +65,16 @@ impl ModelError {
             Self::UnknownFormat => {
                 error.with_help("give a .tflite or .npz file from Vela, or a .pte file from ExecuTorch")
             }
+            Self::NoMethod(wanted, names) => {
+                let suggestion = units::did_you_mean(&wanted, names.iter().map(String::as_str));
+                error.with_help(format!("{suggestion}its methods are {}", names.join(", ")))
+            }
             _ => error,
         }
     }
 }
 
-type Result<T> = std::result::Result<T, ModelError>;
+pub(crate) type Result<T> = std::result::Result<T, ModelError>;
 
 fn damaged(problem: impl Into<String>) -> ModelError {
     ModelError::Damaged(problem.into())
@@ -61,6 +85,7 @@ pub enum Format {
     Tflite,
     Npz,
     Pte,
+    Bpte,
     /// Vela's other input. It never holds anything for the NPU.
     Tosa,
 }
@@ -71,78 +96,9 @@ impl Format {
             Self::Tflite => "tflite",
             Self::Npz => "npz",
             Self::Pte => "pte",
+            Self::Bpte => "bpte",
             Self::Tosa => "tosa",
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Signed,
-    Unsigned,
-    Float,
-    Bool,
-    /// An integer whose file does not say whether it is signed.
-    Integer,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct DataType {
-    pub kind: Kind,
-    pub size: usize,
-}
-
-impl DataType {
-    pub const fn new(kind: Kind, size: usize) -> Self {
-        Self { kind, size }
-    }
-
-    /// Whether data of type `given` can fill a tensor of this type.
-    pub fn accepts(self, given: Self) -> bool {
-        self == given || (self.kind == Kind::Integer && given.kind != Kind::Float && self.size == given.size)
-    }
-}
-
-impl fmt::Display for DataType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bits = 8 * self.size;
-        match self.kind {
-            Kind::Signed => write!(f, "int{bits}"),
-            Kind::Unsigned => write!(f, "uint{bits}"),
-            Kind::Float => write!(f, "float{bits}"),
-            Kind::Bool => write!(f, "bool"),
-            Kind::Integer => write!(f, "{bits}-bit integer"),
-        }
-    }
-}
-
-/// Where a tensor lies while the NPU runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RegionOffset {
-    pub region: usize,
-    pub offset: u64,
-}
-
-#[derive(Clone, Debug)]
-pub struct TensorInfo {
-    /// Empty if the format has no names.
-    pub name: String,
-    pub shape: Vec<u64>,
-    pub data_type: DataType,
-    /// The scale and the zero point, where the file gives one of each.
-    pub quantization: Option<(f32, i64)>,
-    /// `None` if the NPU does not use the tensor itself.
-    pub place: Option<RegionOffset>,
-}
-
-impl TensorInfo {
-    pub fn bytes(&self) -> u64 {
-        self.shape.iter().fold(self.data_type.size as u64, |bytes, &size| bytes.saturating_mul(size))
-    }
-
-    /// For instance `[1, 49, 10, 1] int8 (490 bytes)`.
-    pub fn describe(&self) -> String {
-        format!("{:?} {} ({} bytes)", self.shape, self.data_type, self.bytes())
     }
 }
 
@@ -152,6 +108,8 @@ pub struct Part {
     pub variant: Variant,
     /// `COP1` or `COP2`.
     pub payload_format: &'static str,
+    /// The payload names the U55 as its product, but is for the U65.
+    pub has_old_product: bool,
     pub stream: Vec<u8>,
     pub region_sizes: [u64; 8],
     /// The first contents of regions. The rest is zero.
@@ -166,10 +124,34 @@ impl Part {
         Ok(Self {
             variant: found.variant,
             payload_format: found.format,
+            has_old_product: found.has_old_product,
             stream: payload[found.stream].to_vec(),
             region_sizes,
             contents: vec![(CONSTANTS, constants.to_vec())],
         })
+    }
+
+    /// Makes each scratch area as large as the stream needs it, with a warning where the file states less.
+    fn fit_scratch_to_stream(&mut self, format: Format) -> Vec<Finding> {
+        let reach = npu_model::region_sizes(self.variant, &self.stream);
+        let mut warnings = Vec::new();
+        for (region, area) in [(SCRATCH, "scratch"), (FAST_SCRATCH, "fast scratch")] {
+            let (stated, needed) = (self.region_sizes[region], pools::aligned(reach[region]));
+            // ExecuTorch does not keep the size of the fast scratch area.
+            if region == FAST_SCRATCH && format == Format::Pte {
+                self.region_sizes[region] = needed;
+            } else if needed > pools::aligned(stated) && needed <= MAX_REGION_BYTES {
+                self.region_sizes[region] = needed;
+                let message = format!(
+                    "the model states {stated} bytes for region {region} ({area}), but its stream reaches {needed}"
+                );
+                let warning = Finding::warning(Code::NpuScratchSize, message)
+                    .note("emu provides the larger size; in firmware that goes by the file, the NPU overruns the area")
+                    .help(format!("reserve {needed} bytes for it, or compile the model in another memory mode"));
+                warnings.push(warning);
+            }
+        }
+        warnings
     }
 
     /// Makes room for a tensor that has a region of its own.
@@ -190,59 +172,146 @@ pub struct Model {
     pub outputs: Vec<TensorInfo>,
     /// Empty if the model has not been compiled for an NPU.
     pub parts: Vec<Part>,
-    /// The names of the operators that need a CPU, each once.
+    /// The size of the parts' constants, where those that share theirs count once.
+    pub constant_bytes: u64,
+    /// The names of the operators that firmware runs on the CPU, each once.
     pub cpu_operators: Vec<String>,
+    pub plan: Plan,
+    pub flags: CompileFlags,
+    pub program: Option<Program>,
+    /// Empty if no runner takes the format.
+    pub pools: Vec<Pool>,
+    /// Warnings about the file.
+    pub findings: Vec<Finding>,
+}
+
+/// What it takes to read a `.pte`, beside the file.
+#[derive(Clone, Copy, Default)]
+pub struct Selection<'a> {
+    pub method: Option<&'a str>,
+    pub external: &'a [ExternalData],
 }
 
 impl Model {
-    /// Reads a model that has at least one command stream.
-    pub fn open_compiled(file: &InputFile) -> std::result::Result<Self, Error> {
-        let model = Self::parse(&file.read()?).map_err(|error| error.in_file(&file.path))?;
-        if !model.parts.is_empty() {
-            return Ok(model);
-        }
-        let vela = format!("vela {} --accelerator-config ethos-u55-128", file.path.display());
-        let help = match model.format {
-            Format::Pte => "export it with ExecuTorch's EthosUPartitioner, which calls Vela".to_owned(),
-            Format::Tosa => {
-                format!("compile it with `{vela} --output-format raw` (pip install ethos-u-vela), naming your NPU")
-            }
-            _ => format!("compile it with `{vela}` (pip install ethos-u-vela), naming your NPU"),
-        };
-        Err(Error::in_file(ErrorKind::Model, &file.path, "has not been compiled for an Ethos-U NPU").with_help(help))
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::parse_selection(bytes, &Selection::default())
     }
 
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        match bytes {
-            [_, _, _, _, b'T', b'F', b'L', b'3', ..] => tflite::parse(bytes),
-            [_, _, _, _, b'E', b'T', b'0'..=b'9', b'0'..=b'9', ..] => pte::parse(bytes),
-            [_, _, _, _, b'T', b'O', b'S', b'A', ..] => Ok(Self::new(Format::Tosa)),
-            [b'P', b'K', 3, 4, ..] => npz::parse(bytes),
-            _ => Err(ModelError::UnknownFormat),
+    pub fn parse_selection(bytes: &[u8], selection: &Selection) -> Result<Self> {
+        let model = match bytes {
+            [_, _, _, _, b'T', b'F', b'L', b'3', ..] => tflite::parse(bytes)?,
+            [_, _, _, _, b'E', b'T', b'0'..=b'9', b'0'..=b'9', ..] => pte::parse(bytes, selection)?,
+            [_, _, _, _, b'B', b'P', b'0'..=b'9', b'0'..=b'9', ..] => pte::parse_bundled(bytes, selection)?,
+            [_, _, _, _, b'T', b'O', b'S', b'A', ..] => Self::new(Format::Tosa),
+            [_, _, _, _, b'F', b'T', b'0', b'1', ..] => {
+                return Err(ModelError::Unsupported(
+                    "it is a program's data; give the .pte, and this as --external".into(),
+                ));
+            }
+            [b'P', b'K', 3, 4, ..] => npz::parse(bytes)?,
+            _ => return Err(ModelError::UnknownFormat),
+        };
+        if model.program.is_none() && (selection.method.is_some() || !selection.external.is_empty()) {
+            return Err(ModelError::Unsupported("only ExecuTorch's programs have methods and external data".into()));
         }
+        Ok(model)
+    }
+
+    /// The file as firmware must get it to run this model. `bytes` are those that it was read from.
+    pub fn for_runner(&self, bytes: &[u8]) -> Result<Vec<u8>> {
+        match &self.program {
+            Some(program) => pte::for_runner(bytes, self.format, program),
+            None => Ok(bytes.to_vec()),
+        }
+    }
+
+    /// The most that any part needs of a region.
+    pub fn largest_region(&self, region: usize) -> u64 {
+        self.parts.iter().map(|part| part.region_sizes[region]).max().unwrap_or(0)
     }
 
     fn new(format: Format) -> Self {
-        Self { format, inputs: Vec::new(), outputs: Vec::new(), parts: Vec::new(), cpu_operators: Vec::new() }
-    }
-
-    fn add_cpu_operator(&mut self, name: String) {
-        /// More kinds than any runtime has.
-        const MAX_NAMES: usize = 512;
-        if self.cpu_operators.len() < MAX_NAMES && !self.cpu_operators.contains(&name) {
-            self.cpu_operators.push(name);
+        Self {
+            format,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            parts: Vec::new(),
+            constant_bytes: 0,
+            cpu_operators: Vec::new(),
+            plan: Plan::default(),
+            flags: CompileFlags::default(),
+            program: None,
+            pools: Vec::new(),
+            findings: Vec::new(),
         }
     }
 
-    /// Fails if the parts take far more than the file, as they would if a hostile one listed the same data many times.
-    fn add_part(&mut self, part: Part, file_bytes: usize) -> Result<()> {
+    /// Notes something that only firmware can do.
+    fn add_cpu_only(&mut self, name: &str) {
+        add_name(&mut self.cpu_operators, name);
+        self.plan.add_missing(name);
+    }
+
+    /// Gives the part's index. Fails if the parts take far more than the file, as they would if a hostile one listed the
+    /// same data many times.
+    fn add_part(&mut self, mut part: Part, file_bytes: usize) -> Result<usize> {
         const MAX_PARTS: usize = 4096;
-        self.parts.push(part);
-        let bytes = |part: &Part| part.stream.len() + part.contents.iter().map(|(_, bytes)| bytes.len()).sum::<usize>();
-        if self.parts.len() > MAX_PARTS || self.parts.iter().map(bytes).sum::<usize>() > file_bytes + (1 << 30) {
-            return Err(ModelError::Unsupported(format!("it has over {MAX_PARTS} NPU parts, or over 1 GiB in them")));
+        let all = || self.parts.iter().chain([&part]);
+        let contents = all().flat_map(|part| &part.contents).map(|(_, bytes)| bytes.len());
+        let streams: usize = all().map(|part| part.stream.len()).sum();
+        if self.parts.len() == MAX_PARTS
+            || streams > file_bytes + (16 << 20)
+            || contents.sum::<usize>() > file_bytes + (1 << 30)
+        {
+            let problem = format!("it has over {MAX_PARTS} NPU parts, or far more in them than the file has");
+            return Err(ModelError::Unsupported(problem));
         }
-        Ok(())
+        self.findings.extend(payload::old_product_warning(&part));
+        self.findings.extend(part.fit_scratch_to_stream(self.format));
+        // All the streams of a .tflite have the same constants.
+        let constants = part.region_sizes[CONSTANTS];
+        let are_shared =
+            self.format == Format::Tflite && self.parts.last().is_some_and(|last| last.contents == part.contents);
+        self.constant_bytes += if are_shared { 0 } else { constants };
+        self.parts.push(part);
+        Ok(self.parts.len() - 1)
+    }
+}
+
+fn add_name(names: &mut Vec<String>, name: &str) {
+    /// More kinds of operator than any runtime has.
+    const MAX_NAMES: usize = 512;
+    if names.len() < MAX_NAMES && !names.iter().any(|known| known == name) {
+        names.push(name.to_owned());
+    }
+}
+
+/// What a plan's steps tell about tensors, by the numbers that the file gives them.
+#[derive(Default)]
+struct Uses {
+    places: HashMap<i64, RegionOffset>,
+    conversions: HashMap<i64, Conversion>,
+}
+
+impl Uses {
+    fn note_place(&mut self, tensor: i64, place: RegionOffset) {
+        self.places.entry(tensor).or_insert(place);
+    }
+
+    fn note_conversion(&mut self, from: i64, to: i64, conversion: &Conversion) {
+        for tensor in [from, to] {
+            self.conversions.entry(tensor).or_insert_with(|| conversion.clone());
+        }
+    }
+
+    fn describe(&self, tensor: i64, mut info: TensorInfo) -> TensorInfo {
+        info.place = self.places.get(&tensor).copied();
+        match self.conversions.get(&tensor) {
+            Some(conversion) if info.data_type == FLOAT32 => info.conversion = Some(conversion.clone()),
+            Some(conversion) => info.quantization = Some((conversion.scale, conversion.zero_point.into())),
+            None => {}
+        }
+        info
     }
 }
 

@@ -62,12 +62,8 @@ fn split_header(bytes: &[u8]) -> Option<(&str, &[u8])> {
 impl Array<'_> {
     /// The elements, if they are integers.
     pub fn integers(&self) -> Option<impl Iterator<Item = i64>> {
-        let DataType { kind, size } = self.data_type;
-        let value = move |bytes: &[u8]| {
-            let mut wide = [if kind == Kind::Signed && bytes[size - 1] >= 0x80 { 0xFF } else { 0 }; 8];
-            wide[..size].copy_from_slice(bytes);
-            i64::from_le_bytes(wide)
-        };
+        let data_type @ DataType { kind, size } = self.data_type;
+        let value = move |element| data_type.integer(element);
         // NumPy gives an empty list a float type.
         (kind != Kind::Float || self.data.is_empty()).then(|| self.data.chunks_exact(size).map(value))
     }

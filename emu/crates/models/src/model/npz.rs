@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use emu_base::units::Bytes;
 use rawzip::{CompressionMethod, ZipArchive};
 
+use super::plan::{Slot, Step};
 use super::{
     DataType, Format, Kind, MAX_REGION_BYTES, Model, ModelError, Part, RegionOffset, Result, TensorInfo, damaged, npy,
     shape,
@@ -35,7 +36,18 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Model> {
     for tensor in model.inputs.iter().chain(&model.outputs).chain(&variables) {
         tensor.place.map_or(Ok(()), |place| part.reserve(place, tensor.bytes()))?;
     }
-    model.parts.push(part);
+    let part = model.add_part(part, MAX_REGION_BYTES as usize)?;
+
+    // The variables stay in the part's regions, so only these are copied.
+    let plan = &mut model.plan;
+    plan.inputs = model.inputs.iter().map(|tensor| plan.add_slot(tensor.bytes())).collect();
+    plan.outputs = model.outputs.iter().map(|tensor| plan.add_slot(tensor.bytes())).collect();
+    let bind = |slots: &[Slot], tensors: &[TensorInfo]| {
+        slots.iter().copied().zip(tensors.iter().filter_map(|tensor| tensor.place)).collect()
+    };
+    let step =
+        Step::Npu { part, inputs: bind(&plan.inputs, &model.inputs), outputs: bind(&plan.outputs, &model.outputs) };
+    plan.steps.push(step);
     Ok(model)
 }
 
@@ -106,11 +118,7 @@ pub(super) fn placed_tensor(sizes: &[i64], element_size: i64, offset: i64, regio
         return Err(damaged("a tensor has an impossible place or element size"));
     };
     let padding = sizes.iter().take(sizes.len().saturating_sub(KEPT_RANK)).take_while(|&&size| size == 1).count();
-    Ok(TensorInfo {
-        name: String::new(),
-        shape: shape(sizes[padding..].iter().copied())?,
-        data_type: DataType::new(Kind::Integer, element_size as usize),
-        quantization: None,
-        place: Some(RegionOffset { region, offset }),
-    })
+    let info =
+        TensorInfo::new(shape(sizes[padding..].iter().copied())?, DataType::new(Kind::Integer, element_size as usize));
+    Ok(TensorInfo { place: Some(RegionOffset { region, offset }), ..info })
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use emu_base::finding::{Code, Finding};
 use npu_model::Variant;
 
-use super::word;
+use super::{Part, word};
 
 /// The last word of every stream.
 const STOP: u32 = 0xFFFF_0000;
@@ -16,6 +17,8 @@ pub struct FoundPayload {
     pub variant: Variant,
     /// `COP1` or `COP2`.
     pub format: &'static str,
+    /// It names the U55 as its product but is for the U65, as Vela 3.2 writes it.
+    pub has_old_product: bool,
     /// The command stream, counted like `offset`.
     pub stream: Range<usize>,
 }
@@ -39,9 +42,29 @@ pub fn parse(bytes: &[u8]) -> Result<FoundPayload, &'static str> {
         _ => return Err("starts with neither COP1 nor COP2"),
     };
     let (config, stream) = parsed.ok_or("has a malformed header")?;
-    let variant = Variant::from_config(config).ok_or("is for an unknown NPU")?;
-    bytes.get(stream.clone()).ok_or("is shorter than its header says")?;
-    Ok(FoundPayload { offset: 0, variant, format, stream })
+    let commands = bytes.get(stream.clone()).ok_or("is shorter than its header says")?;
+    let old_u65 = old_u65(config, commands);
+    let variant = old_u65.or(Variant::from_config(config)).ok_or("is for an unknown NPU")?;
+    Ok(FoundPayload { offset: 0, variant, format, has_old_product: old_u65.is_some(), stream })
+}
+
+/// With a product of 0, what gives the U65 away is a stream that starts by setting its number of cores.
+fn old_u65(config: u32, commands: &[u8]) -> Option<Variant> {
+    const PRODUCT_SHIFT: u32 = 28;
+    const U65: u32 = 1;
+    const SET_PARALLEL_MODE: u16 = 0x0123;
+    if config >> PRODUCT_SHIFT != 0 || !commands.starts_with(&SET_PARALLEL_MODE.to_le_bytes()) {
+        return None;
+    }
+    Variant::from_config(config | U65 << PRODUCT_SHIFT)
+}
+
+pub(super) fn old_product_warning(part: &Part) -> Option<Finding> {
+    let message = format!("the model's payload names the U55 as its product, but its stream is for {}", part.variant);
+    let warning = Finding::warning(Code::NpuOldPayload, message)
+        .note("old releases of Vela write this; it runs here, but a driver that compares the product refuses it")
+        .help("compile the model again with a current Vela");
+    part.has_old_product.then_some(warning)
 }
 
 /// A row of driver actions, of which the last holds the stream.
@@ -90,6 +113,9 @@ mod tests {
         let payload = bytes(&[0x3150_4F43, 0x0010_0001, 0x2000_0118, 0x2000_7000, 5, 5, 5, 0x0001_0002, STOP]);
         let blob = [b"COP1 driver text, COP2".as_slice(), &payload, &payload[..32]].concat();
         let variant = "ethos-u85-256".parse().unwrap();
-        assert_eq!(find_payloads(&blob), [FoundPayload { offset: 22, variant, format: "COP1", stream: 54..58 }]);
+        assert_eq!(
+            find_payloads(&blob),
+            [FoundPayload { offset: 22, variant, format: "COP1", has_old_product: false, stream: 54..58 }]
+        );
     }
 }

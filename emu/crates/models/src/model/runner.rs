@@ -5,10 +5,11 @@ use std::ops::Range;
 use emu_base::Cutoff;
 use npu_model::{Family, Job, Memory, Npu, Options, Port, Program};
 
-use super::{CONSTANTS, FAST_SCRATCH, MAX_REGION_BYTES, ModelError, Part, Result, TensorInfo, damaged, range};
+use super::{CONSTANTS, FAST_SCRATCH, MAX_REGION_BYTES, ModelError, Part, RegionOffset, Result, damaged, range};
 
 /// Region `n` starts at `n` times [`MAX_REGION_BYTES`]. The stream takes the last one's place.
 const STREAM_SLOT: usize = 7;
+const RESET_REGISTER: u32 = 0x0C;
 
 /// Which port reaches which region, under the names of Vela's memory modes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,13 +23,23 @@ pub enum MemoryMode {
 }
 
 impl MemoryMode {
-    /// No file says its mode. Only the dedicated one has a fast scratch area; the other two look alike.
+    pub const ALL: [Self; 3] = [Self::SramOnly, Self::SharedSram, Self::DedicatedSram];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SramOnly => "sram-only",
+            Self::SharedSram => "shared-sram",
+            Self::DedicatedSram => "dedicated-sram",
+        }
+    }
+
+    /// For a file that does not say. Only the dedicated one has a fast scratch area; the other two look alike.
     pub fn likeliest(part: &Part) -> Self {
         let has_fast_scratch = part.region_sizes[FAST_SCRATCH] > 0 && part.variant.family() != Family::U55;
         if has_fast_scratch { Self::DedicatedSram } else { Self::SharedSram }
     }
 
-    fn port(self, region: usize) -> Port {
+    pub fn port(self, region: usize) -> Port {
         match (self, region) {
             (Self::SharedSram, CONSTANTS) => Port::External,
             (Self::DedicatedSram, _) if region != FAST_SCRATCH => Port::External,
@@ -37,6 +48,7 @@ impl MemoryMode {
     }
 }
 
+#[derive(Clone)]
 struct Regions {
     bytes: [Vec<u8>; 8],
     cutoff: Cutoff,
@@ -115,12 +127,21 @@ impl Runner {
         Ok(Self { npu: Npu::new(part.variant, options), program, regions, first_state })
     }
 
-    /// The memory of one of the model's inputs or outputs.
-    pub fn tensor(&mut self, tensor: &TensorInfo) -> Result<&mut [u8]> {
-        let bytes = tensor
-            .place
-            .and_then(|place| self.regions.bytes.get_mut(place.region)?.get_mut(range(place.offset, tensor.bytes())?));
-        bytes.ok_or_else(|| damaged(format!("its tensor {} has no place in its memory areas", tensor.describe())))
+    /// Another one in the first state, with an NPU whose threads and decoded weights are its own.
+    pub fn twin(&mut self) -> Self {
+        let npu = Npu::new(self.npu.variant(), self.options_mut().clone());
+        let Self { program, regions, first_state, .. } = self;
+        let mut twin =
+            Self { npu, program: program.clone(), regions: regions.clone(), first_state: first_state.clone() };
+        twin.reset_state();
+        twin
+    }
+
+    /// The memory of a tensor of so many bytes.
+    pub fn tensor(&mut self, place: RegionOffset, bytes: u64) -> Result<&mut [u8]> {
+        let memory =
+            range(place.offset, bytes).and_then(|range| self.regions.bytes.get_mut(place.region)?.get_mut(range));
+        memory.ok_or_else(|| damaged(format!("its tensor of {bytes} bytes has no place in its memory areas")))
     }
 
     /// Part of a region.
@@ -138,8 +159,9 @@ impl Runner {
         self.npu.options_mut()
     }
 
-    /// Puts the model's variables back as they were before its first run.
+    /// Puts the NPU and the model's variables back as they were before its first run.
     pub fn reset_state(&mut self) {
+        self.npu.write_register(RESET_REGISTER, 0);
         for bytes in &mut self.regions.bytes[CONSTANTS + 1..STREAM_SLOT] {
             bytes.fill(0);
         }

@@ -37,7 +37,8 @@ pub fn first_difference(directories: [&Path; 2]) -> Result<Result<usize, String>
 }
 
 fn describe(operation: &OperationReport) -> String {
-    format!("{} {}", operation.name, operation.operands).replace(char::is_control, "?")
+    let layer = operation.layer.as_ref().map(|layer| format!("  # {layer}")).unwrap_or_default();
+    format!("{} {}{layer}", operation.name, operation.operands).replace(char::is_control, "?")
 }
 
 /// Every earlier output is equal, so the cause is in what the operation reads that no operation wrote, or that
@@ -63,7 +64,7 @@ fn read_output(directory: &Path, name: &str) -> Result<Vec<u8>, Error> {
     if Path::new(name).file_name() != Some(name.as_ref()) {
         return Err(malformed(directory, name, "is not a file of the dump"));
     }
-    Ok(files::read(&directory.join(name), files::MAX_INPUT_BYTES)?)
+    files::read(&directory.join(name), files::MAX_INPUT_BYTES)
 }
 
 fn compare(a: &npy::Array, b: &npy::Array) -> Option<String> {

@@ -9,7 +9,7 @@ use emu_base::{Error, ErrorKind, files};
 use npu_model::{Job, Tensor};
 use serde::{Deserialize, Serialize};
 
-use super::OperationReport;
+use super::{OperationReport, StreamLayers};
 use crate::model::{DataType, Kind, npy};
 
 const INDEX: &str = "operations.json";
@@ -77,13 +77,13 @@ impl OperationDump {
         Ok(Self { directory: directory.to_owned(), staging, index, jobs: 0, bytes: 0, failure: None })
     }
 
-    pub fn add(&mut self, job: &Job) {
+    pub fn add(&mut self, job: &Job, layers: &StreamLayers) {
         for (index, operation) in job.operations.iter().enumerate() {
             if self.index.operations.len() == MAX_OPERATIONS || self.bytes > MAX_BYTES || self.failure.is_some() {
                 self.index.complete = false;
                 break;
             }
-            let mut report = OperationReport::new(self.jobs, index, operation);
+            let mut report = OperationReport::new(self.jobs, index, operation, layers);
             if let Some(tensor) = &operation.output {
                 let name = format!("job{}-{index:05}-{}.npy", self.jobs, operation.name.to_lowercase());
                 let path = self.staging.join(&name);

@@ -1,14 +1,26 @@
 //! The view inside the NPU: a description of each operation, dumps of their outputs, and the comparison of two dumps.
 
+mod costs;
 mod diff;
 mod dump;
+mod layers;
+mod pmu_trace;
 mod table;
 
+pub use costs::{BoundCycles, LayerCost, layer_costs};
 pub use diff::first_difference;
 pub use dump::OperationDump;
-use npu_model::{Access, Beats, Operation};
+pub use layers::{LabelledJob, Layer, Layers, StreamLayers};
+use npu_model::{Access, Beats, Line, Operation};
+pub use pmu_trace::PmuTrace;
 use serde::{Deserialize, Serialize};
 pub use table::operation_table;
+
+/// Whether a line of a listing is a kernel operation or a DMA.
+pub fn is_operation(line: &Line) -> bool {
+    let is_control = line.name.ends_with("_WAIT") || matches!(line.name, "STOP" | "BRANCH" | "IRQ" | "PMU_MASK");
+    !line.sets_register && !is_control
+}
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct BeatsReport {
@@ -42,6 +54,11 @@ pub struct OperationReport {
     estimated_end_cycle: u64,
     beats: BeatsReport,
     bound: String,
+    /// With a debug database: the source operator, and its PyTorch module.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    layer: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    module: Option<String>,
     /// The name of the file in the dump that holds its output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output: Option<String>,
@@ -57,7 +74,8 @@ struct AccessReport {
 }
 
 impl OperationReport {
-    pub fn new(job: u64, index: usize, operation: &Operation) -> Self {
+    pub fn new(job: u64, index: usize, operation: &Operation, layers: &StreamLayers) -> Self {
+        let layer = layers.at(operation.offset);
         let axes = |shape: &npu_model::Shape| [shape.height, shape.width, shape.depth];
         let access = |access: &Access| AccessReport {
             role: access.role.to_string().to_lowercase(),
@@ -81,6 +99,8 @@ impl OperationReport {
             estimated_end_cycle: operation.end_cycle,
             beats: operation.beats.into(),
             bound: operation.bound.to_string(),
+            layer: layer.map(Layer::to_string),
+            module: layer.and_then(|layer| layer.module.clone()),
             output: None,
         }
     }

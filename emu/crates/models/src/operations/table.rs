@@ -2,16 +2,30 @@
 
 use npu_model::{Beats, Job};
 
-pub fn operation_table(job: &Job) -> String {
-    let row = |[index, offset, name, shape, macs, start, cycles, sram, external, bound]: [String; 10]| {
+use super::StreamLayers;
+
+pub fn operation_table(job: &Job, layers: &StreamLayers) -> String {
+    let row = |[index, offset, name, shape, macs, start, cycles, sram, external, bound, layer]: [String; 11]| {
         let line = format!(
-            "{index:>5} {offset:>7}  {name:<15} {shape:<14} {macs:>11} {start:>10} {cycles:>9} {sram:>10} {external:>9}  {bound}"
+            "{index:>5} {offset:>7}  {name:<15} {shape:<14} {macs:>11} {start:>10} {cycles:>9} {sram:>10} {external:>9}  {bound:<14}  {layer}"
         );
         format!("{}\n", line.trim_end())
     };
     let ports = |beats: Beats| [beats.sram_read + beats.sram_write, beats.ext_read + beats.ext_write];
-    let heading =
-        ["#", "offset", "operation", "output", "MACs", "start*", "cycles*", "SRAM beats", "ext beats", "bound by"];
+    let layer_heading = if layers.is_empty() { "" } else { "layer" };
+    let heading = [
+        "#",
+        "offset",
+        "operation",
+        "output",
+        "MACs",
+        "start*",
+        "cycles*",
+        "SRAM beats",
+        "ext beats",
+        "bound by",
+        layer_heading,
+    ];
     let mut table = row(heading.map(str::to_owned));
     for (index, operation) in job.operations.iter().enumerate() {
         let [sram, external] = ports(operation.beats);
@@ -26,6 +40,7 @@ pub fn operation_table(job: &Job) -> String {
             sram.to_string(),
             external.to_string(),
             operation.bound.to_string(),
+            layers.at(operation.offset).map(ToString::to_string).unwrap_or_default(),
         ]);
     }
     let Beats { sram_read, sram_write, ext_read, ext_write, .. } = job.beats;

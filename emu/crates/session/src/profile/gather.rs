@@ -12,7 +12,8 @@ use super::follow::tree::{MAX_DEPTH, MAX_NODES, ROOT, Tree};
 use super::program::{FunctionId, Program, UNNAMED};
 use super::source::{self, Coverage};
 use super::target::Target;
-use super::{Layers, Profiler, memory};
+use super::{Profiler, memory};
+use emu_models::operations::Layers;
 
 /// What to work out besides the counts of functions. Reading debug information can take longer than a short run.
 #[derive(Default)]

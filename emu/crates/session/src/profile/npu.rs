@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use emu_models::operations::{Layer, Layers};
 use npu_model::{Job, Operation};
 
-use super::Layers;
 use super::figures::{JobFigures, OperationFigures};
 
 const MAX_JOBS: usize = 1024;
@@ -37,13 +37,13 @@ impl Jobs {
 
     pub fn figures(&self, mac_units: u32, layers: &Layers) -> Vec<JobFigures> {
         let mac_use = |macs: u64, cycles: u64| macs as f64 / (f64::from(mac_units.max(1)) * cycles.max(1) as f64);
-        let operation = |operation: &Operation, layer: Option<&str>| {
+        let operation = |operation: &Operation, layer: Option<&Layer>| {
             let shape = operation.output_shape;
             let cycles = operation.end_cycle - operation.start_cycle;
             OperationFigures {
                 offset: operation.offset,
                 name: operation.name.to_owned(),
-                layer: layer.map(str::to_owned),
+                layer: layer.map(Layer::to_string),
                 output_shape: [shape.height, shape.width, shape.depth],
                 estimated_start_cycle: operation.start_cycle,
                 estimated_cycles: cycles,
@@ -54,15 +54,14 @@ impl Jobs {
             }
         };
         let job = |(job, runs): &(Arc<Job>, u64)| {
-            let names = layers.of(job);
-            let layer = |offset| names.and_then(|names| names.get(&offset)).map(String::as_str);
+            let layers = layers.of_job(job);
             JobFigures {
                 stream_address: job.stream_address,
                 runs: *runs,
                 estimated_cycles: job.cycles,
                 macs: job.macs,
                 mac_use: mac_use(job.macs, job.cycles),
-                operations: job.operations.iter().map(|each| operation(each, layer(each.offset))).collect(),
+                operations: job.operations.iter().map(|each| operation(each, layers.at(each.offset))).collect(),
             }
         };
         self.kept.iter().map(job).collect()

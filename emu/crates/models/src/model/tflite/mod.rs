@@ -1,10 +1,16 @@
 //! TensorFlow Lite files, in which Vela replaces what the NPU can run by the custom operator `ethos-u`.
 
+mod graph;
+mod operators;
+mod pools;
+
+use graph::{Action, Graph};
+use operators::builtin_name;
+
+use super::convert::Direction;
 use super::flatbuffer::{Steps, Table, entry};
-use super::tflite_operators::builtin_name;
 use super::{
-    DataType, Format, Kind, Model, ModelError, Part, RegionOffset, Result, SCRATCH, TensorInfo, damaged, range, shape,
-    word,
+    DataType, Format, Kind, Model, ModelError, Part, Result, TensorInfo, add_name, damaged, range, shape, word,
 };
 
 // Field numbers of TensorFlow Lite's schema.
@@ -21,11 +27,13 @@ const GRAPH_OUTPUTS: usize = 2;
 const GRAPH_OPERATORS: usize = 3;
 const OPERATOR_CODE: usize = 0;
 const OPERATOR_INPUTS: usize = 1;
+const OPERATOR_OUTPUTS: usize = 2;
 const TENSOR_SHAPE: usize = 0;
 const TENSOR_TYPE: usize = 1;
 const TENSOR_BUFFER: usize = 2;
 const TENSOR_NAME: usize = 3;
 const TENSOR_QUANTIZATION: usize = 4;
+const TENSOR_IS_VARIABLE: usize = 5;
 const QUANTIZATION_SCALE: usize = 2;
 const QUANTIZATION_ZERO_POINT: usize = 3;
 const BUFFER_DATA: usize = 0;
@@ -35,6 +43,11 @@ const METADATA_NAME: usize = 0;
 const METADATA_BUFFER: usize = 1;
 
 const MAX_SUBGRAPHS: usize = 256;
+
+const QUANTIZE: &str = "QUANTIZE";
+const DEQUANTIZE: &str = "DEQUANTIZE";
+/// The payload, the constants and the two scratch areas come before an `ethos-u` operator's tensors.
+const FIRST_NPU_TENSOR: usize = 4;
 
 struct File<'a> {
     bytes: &'a [u8],
@@ -51,31 +64,53 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Model> {
         return Err(ModelError::Unsupported(format!("it has over {MAX_SUBGRAPHS} subgraphs")));
     }
     let mut model = Model::new(Format::Tflite);
-    for graph in &graphs {
+    let mut main_operators = Vec::new();
+    for (index, graph) in graphs.iter().enumerate() {
         let tensors = graph.tables(GRAPH_TENSORS)?;
-        for operator in graph.tables(GRAPH_OPERATORS)? {
-            let code = entry(&codes, operator.number::<4>(OPERATOR_CODE)?, "kind of operator")?;
-            let builtin = code.number::<1>(CODE_OLD_BUILTIN)?.max(code.number::<4>(CODE_BUILTIN)?);
-            match code.string(CODE_CUSTOM)?.as_str() {
-                "ethos-u" => model.add_part(file.part(operator, &tensors)?, bytes.len())?,
-                "" => model.add_cpu_operator(builtin_name(builtin)),
-                custom => model.add_cpu_operator(custom.to_owned()),
+        for table in graph.tables(GRAPH_OPERATORS)? {
+            let name = operator_name(entry(&codes, table.number::<4>(OPERATOR_CODE)?, "kind of operator")?)?;
+            let action = match name.as_str() {
+                "ethos-u" => Action::Npu(model.add_part(file.part(table, &tensors)?, bytes.len())?),
+                QUANTIZE => Action::Convert(Direction::Quantize),
+                DEQUANTIZE => Action::Convert(Direction::Dequantize),
+                _ => {
+                    model.add_cpu_only(&name);
+                    continue;
+                }
+            };
+            if matches!(action, Action::Convert(_)) {
+                add_name(&mut model.cpu_operators, &name);
+            }
+            // Only a CPU operator can call another subgraph.
+            if index == 0 {
+                main_operators.push((action, table));
             }
         }
     }
 
     let main = entry(&graphs, 0, "subgraph")?;
-    let tensors = main.tables(GRAPH_TENSORS)?;
     let offsets = file.arena_offsets(root)?;
-    let describe = |index: i64| {
-        let info = tensor_info(entry(&tensors, index, "tensor")?)?;
-        // After a version and two counts comes an offset for each tensor, or -1.
-        let offset = word(offsets, 12 + 4 * index as usize).filter(|&offset| offset != u32::MAX);
-        Ok(TensorInfo { place: offset.map(|offset| RegionOffset { region: SCRATCH, offset: offset.into() }), ..info })
-    };
-    model.inputs = main.integers(GRAPH_INPUTS)?.map(describe).collect::<Result<_>>()?;
-    model.outputs = main.integers(GRAPH_OUTPUTS)?.map(describe).collect::<Result<_>>()?;
+    let mut graph = Graph::new(&file, main.tables(GRAPH_TENSORS)?, offsets, model);
+    for (action, operator) in main_operators {
+        graph.add(action, operator)?;
+    }
+    let mut model = graph.finish(main)?;
+    model.pools = pools::pools(&model, &graphs, offsets, &file)?;
     Ok(model)
+}
+
+fn operator_name(code: Table) -> Result<String> {
+    let custom = code.string(CODE_CUSTOM)?;
+    if !custom.is_empty() {
+        return Ok(custom);
+    }
+    Ok(builtin_name(code.number::<1>(CODE_OLD_BUILTIN)?.max(code.number::<4>(CODE_BUILTIN)?)))
+}
+
+/// Where Vela has put a tensor. The tensors of all subgraphs are numbered in one row.
+fn arena_offset(offsets: &[u8], tensor: usize) -> Option<u64> {
+    // After a version and two counts comes an offset for each tensor, or -1.
+    word(offsets, 12 + 4 * tensor).filter(|&offset| offset != u32::MAX).map(u64::from)
 }
 
 impl<'a> File<'a> {
@@ -100,7 +135,7 @@ impl<'a> File<'a> {
     }
 
     fn part(&self, operator: Table, tensors: &[Table]) -> Result<Part> {
-        let inputs: Vec<_> = operator.integers(OPERATOR_INPUTS)?.take(4).collect();
+        let inputs: Vec<_> = operator.integers(OPERATOR_INPUTS)?.take(FIRST_NPU_TENSOR).collect();
         let &[payload, constants, scratch, fast_scratch] = &inputs[..] else {
             return Err(damaged("its ethos-u operator has fewer than four inputs"));
         };
@@ -138,5 +173,5 @@ fn tensor_info(tensor: Table) -> Result<TensorInfo> {
     }
     let shape = shape(tensor.integers(TENSOR_SHAPE)?)?;
     let data_type = DataType::new(kind, size);
-    Ok(TensorInfo { name, shape, data_type, quantization, place: None })
+    Ok(TensorInfo { name, quantization, ..TensorInfo::new(shape, data_type) })
 }
