@@ -27,7 +27,7 @@ devices:
   gpio3: { model: cmsdk-gpio, base: 0x4110_3000, secure_alias: 0x5110_3000, irq: 72 }
   display: { model: mps-clcd, base: 0x4930_A000, secure_alias: 0x5930_A000 }
 
-  ethernet: { model: absent, base: 0x4140_0000, secure_alias: 0x5140_0000, size: 1M }
+  ethernet: { model: smsc-91c111, base: 0x4140_0000, secure_alias: 0x5140_0000, size: 1M, optional_irqs: { irq: 49 } }
   usb: { model: absent, base: 0x4150_0000, secure_alias: 0x5150_0000, size: 1M }
   i2c_and_spi: { model: absent, base: 0x4920_0000, secure_alias: 0x5920_0000, size: 36K }
   i2s: { model: absent, base: 0x4930_1000, secure_alias: 0x5930_1000 }

@@ -32,7 +32,7 @@ devices:
   gpio3: { model: cmsdk-gpio, base: 0x4010_3000, secure_alias: 0x5010_3000, irq: 72 }
   display: { model: hdlcd, base: 0x4031_0000, secure_alias: 0x5031_0000, irq: 133 }
 
-  ethernet: { model: absent, base: 0x4040_0000, secure_alias: 0x5040_0000, size: 1M }
+  ethernet: { model: smsc-91c111, base: 0x4040_0000, secure_alias: 0x5040_0000, size: 1M, optional_irqs: { irq: 49 } }
   usb: { model: absent, base: 0x4050_0000, secure_alias: 0x5050_0000, size: 1M }
   # The system counter takes the addresses that board headers give to the first two I2C blocks.
   i2c_and_spi: { model: absent, base: 0x4810_2000, secure_alias: 0x5810_2000, size: 28K }

@@ -57,7 +57,7 @@ devices:
   qspi_mpc: { model: mpc, base: 0x5700_1000, guards: 8M, block_size: 64K }
   ddr_mpc: { model: mpc, base: 0x5700_2000, guards: 2G, block_size: 1M }
 
-  vsocket: { model: absent, base: 0x4FEE_0000, secure_alias: 0x5FEE_0000, size: 64K }
+  vsocket: { model: vsocket, base: 0x4FEE_0000, secure_alias: 0x5FEE_0000, size: 64K }
   vio: { model: vio, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
   vsi:
     model: vsi

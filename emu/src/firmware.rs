@@ -8,6 +8,7 @@ use emu_base::files::InputFile;
 use emu_base::finding::Code;
 use emu_machine::devices::ShutdownRules;
 use emu_machine::host::USUAL_SHUTDOWN_TAG;
+use emu_machine::host::network::NetworkConfig;
 use emu_machine::machine;
 use emu_session::Session;
 use emu_session::config::{CommandLine, Config, Data, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig};
@@ -38,6 +39,29 @@ pub struct Firmware {
     semihosting: SemihostingConfig,
     /// It is parsed late, since only the last call can fail.
     npu: Option<String>,
+    network: NetworkText,
+}
+
+/// The network's settings as they were given.
+#[derive(Clone, Debug, Default)]
+struct NetworkText {
+    reach: Option<String>,
+    subnet: Option<String>,
+    forwards: Vec<String>,
+}
+
+impl NetworkText {
+    fn parse(&self) -> Result<NetworkConfig, String> {
+        if self.reach.is_none() && (self.subnet.is_some() || !self.forwards.is_empty()) {
+            return Err("a subnet or a forwarded port needs the network, which `network` turns on".into());
+        }
+        Ok(NetworkConfig {
+            reach: self.reach.as_deref().map(str::parse).transpose()?,
+            subnet: self.subnet.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
+            forwards: self.forwards.iter().map(|ports| ports.parse()).collect::<Result<_, _>>()?,
+            ..NetworkConfig::default()
+        })
+    }
 }
 
 impl Firmware {
@@ -65,7 +89,7 @@ impl Firmware {
             ..Config::default()
         };
         let semihosting = SemihostingConfig { directory: Some(".".into()), ..SemihostingConfig::default() };
-        Self { config, semihosting, npu: None }
+        Self { config, semihosting, npu: None, network: NetworkText::default() }
     }
 
     /// Loads a further image, such as a non-secure one.
@@ -138,6 +162,24 @@ impl Firmware {
     /// Feeds the audio input, the first VSI, from a WAV file.
     pub fn audio_in(mut self, path: impl AsRef<Path>) -> Self {
         self.config.audio_input = Some(InputFile::at(path.as_ref()));
+        self
+    }
+
+    /// Turns on VSocket and Ethernet. `reach` is `"loopback"`, or adds to it as in `"192.168.1.0/24,dns"` or `"any"`.
+    pub fn network(mut self, reach: &str) -> Self {
+        self.network.reach = Some(reach.to_owned());
+        self
+    }
+
+    /// The private network behind the Ethernet chip, in place of `172.20.51.0/24`.
+    pub fn subnet(mut self, subnet: &str) -> Self {
+        self.network.subnet = Some(subnet.to_owned());
+        self
+    }
+
+    /// Leads a TCP port of the host's loopback to one of the firmware's, over Ethernet, as in `"8080=80"`.
+    pub fn forward(mut self, ports: &str) -> Self {
+        self.network.forwards.push(ports.to_owned());
         self
     }
 
@@ -224,6 +266,7 @@ impl Firmware {
             Some(name) => NpuChoice::Exactly(name.parse().map_err(|unknown| Error::new(ErrorKind::Usage, unknown))?),
             None => NpuChoice::Any,
         };
-        Ok(Config { npu, semihosting: Some(self.semihosting), ..self.config })
+        let network = self.network.parse().map_err(|problem| Error::new(ErrorKind::Usage, problem))?;
+        Ok(Config { npu, network, semihosting: Some(self.semihosting), ..self.config })
     }
 }

@@ -1,4 +1,4 @@
-/* Scenarios for VSI, VIO and a Python peripheral, on Corstone-300. */
+/* Scenarios for VSI, VIO, the network and a Python peripheral, on Corstone-300. */
 #include <stdlib.h>
 
 #include "board.h"
@@ -7,6 +7,7 @@
 #define VSI(instance, offset) REG(0x4FF00000u + 0x10000u * (instance) + (offset))
 #define USER(instance, index) VSI(instance, 0x300 + 4 * (index))
 #define VIO(offset) REG(0x4FEF0000u + (offset))
+#define ETHERNET(offset) (*(volatile uint16_t *)(0x41400000u + (offset)))
 #define CHECKSUM(offset) REG(0x44000000u + (offset))
 #define VTOR 0xE000ED08u
 #define NVIC_ISER 0xE000E100u
@@ -191,13 +192,43 @@ static int fill_blocks(void)
     return 0;
 }
 
+/* Of a UDP server on loopback. */
+volatile uint32_t echo_port = 1;
+
+static int32_t socket_call(int function, uint32_t *block)
+{
+    __asm__ volatile("" ::: "memory");
+    REG(0x4FEE0000u + 4 * function) = (uint32_t)block;
+    __asm__ volatile("" ::: "memory");
+    return (int32_t)block[0];
+}
+
+static int echo(void)
+{
+    enum { CREATE = 1, RECEIVE = 6, SEND_TO = 9, AGAIN = -6 };
+    static const uint8_t loopback[] = {127, 0, 0, 1};
+    int32_t socket = socket_call(CREATE, (uint32_t[]){0x5A5A5A5A, 1, 2, 2});
+    printf("socket %ld\n", socket);
+    socket_call(SEND_TO, (uint32_t[]){0, socket, (uint32_t)"ping", 4, (uint32_t)loopback, 4, echo_port});
+    while (socket_call(RECEIVE, (uint32_t[]){0, socket, (uint32_t)blocks, 5}) == AGAIN) {}
+    printf("echo %s\n", blocks[0]);
+    return 0;
+}
+
+static int ethernet(void)
+{
+    ETHERNET(0xE) = 1;
+    printf("bank %x address %x\n", ETHERNET(0xE), ETHERNET(0x4));
+    return 0;
+}
+
 int main(void)
 {
     static const struct scenario scenarios[] = {
         {"one_shot", one_shot}, {"ring", ring}, {"audio", audio}, {"vstream_audio", vstream_audio},
         {"two_instances", two_instances}, {"user_register", user_register}, {"poll_for_ever", poll_for_ever},
         {"bad_block", bad_block}, {"leds_and_buttons", leds_and_buttons}, {"checksum", checksum},
-        {"checksum_polled", checksum_polled}, {"fill_blocks", fill_blocks}, {0},
+        {"checksum_polled", checksum_polled}, {"fill_blocks", fill_blocks}, {"echo", echo}, {"ethernet", ethernet}, {0},
     };
     return run_scenario(scenarios);
 }

@@ -222,5 +222,6 @@ fn freertos_reference() {
         let outcome = target.run(&format!("{line} {more}"), "idle").expect_status(0).expect_stdout("Hello World!");
         assert!(!outcome.stderr.contains("unknown-parameter"), "{outcome}");
     }
-    U55.call(line, &scenario("board/corstone300", "ethernet")).run().expect_status(125).expect_stderr("ethernet");
+    let ethernet = U55.call(line, &scenario("virtual-io/corstone300", "ethernet")).run();
+    ethernet.expect_stdout("bank 3301");
 }

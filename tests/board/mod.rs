@@ -8,6 +8,7 @@ mod fvp;
 mod fvp_callers;
 mod host;
 mod library;
+mod network;
 mod own_runner;
 mod probe;
 mod python_devices;

@@ -13,6 +13,7 @@ mod images;
 mod instructions;
 mod meter;
 mod models;
+mod network;
 mod platforms;
 mod programs;
 mod records;

@@ -32,8 +32,8 @@ fn every_option_is_in_the_manual() {
     let words: BTreeSet<_> = manual.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
     let pages = help_pages();
     let lines = pages.iter().filter(|help| help.contains("Usage: emu")).flat_map(|help| help.lines());
-    let options =
-        lines.filter_map(|line| line.trim_start().starts_with("--").then(|| line.split_whitespace().next())?);
+    let options = lines
+        .filter_map(|line| line.trim_start().starts_with("--").then(|| line.trim_start().split([' ', '[']).next())?);
     let missing: BTreeSet<_> = options.filter(|option| !words.contains(option)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 
 use emu_base::finding::Code;
+use emu_base::{Error, ErrorKind};
+use emu_machine::host::network::Reach;
 
 /// `EMU_ALLOW`. A code that this release does not know silences nothing.
 pub fn allowed_findings() -> Vec<Code> {
@@ -18,4 +20,13 @@ pub fn allowed_directories() -> Vec<PathBuf> {
 /// `EMU_PYTHON`.
 pub fn python() -> Option<PathBuf> {
     std::env::var_os("EMU_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from)
+}
+
+/// `EMU_NETWORK`, which turns the network on as `--network` does.
+pub fn network() -> Result<Option<Reach>, Error> {
+    let text = std::env::var("EMU_NETWORK").unwrap_or_default();
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    text.parse().map(Some).map_err(|problem| Error::new(ErrorKind::Usage, format!("EMU_NETWORK: {problem}")))
 }

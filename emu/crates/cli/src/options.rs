@@ -202,7 +202,7 @@ impl MachineOptions {
             probe: self.probe.into(),
             ..Config::default()
         };
-        self.virtual_io.apply(&mut config);
+        self.virtual_io.apply(&mut config)?;
         for option in &self.uart {
             redirect_uart(option, &mut config)?;
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use emu_base::files::InputFile;
 use emu_base::finding::Code;
 use emu_machine::devices::ShutdownRules;
+use emu_machine::host::network::NetworkConfig;
 use emu_machine::host::{self, ScriptsConfig};
 use emu_machine::machine::Engine;
 use emu_machine::platform::Platform;
@@ -57,6 +58,7 @@ pub struct Config {
     pub scripts: ScriptsConfig,
     /// A WAV file that feeds the first VSI, in place of a script.
     pub audio_input: Option<InputFile>,
+    pub network: NetworkConfig,
 }
 
 #[derive(Clone, Debug, Default)]

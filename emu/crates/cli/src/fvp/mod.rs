@@ -10,6 +10,7 @@ pub mod dry_run;
 mod instances;
 mod judge;
 mod names;
+mod network;
 mod parameters;
 mod settings;
 mod statistics;

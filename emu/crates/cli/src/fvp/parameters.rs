@@ -11,6 +11,7 @@ use emu_machine::cpu::MveLevel;
 use emu_machine::devices::{AbsentStop, ModelEntry};
 use npu_model::Variant;
 
+use super::network;
 use super::settings::Settings;
 
 /// Sets something from a value, for the UART with the given number where the name has one.
@@ -123,11 +124,11 @@ pub const PARAMETERS: &[Parameter] = &[
     cosmetic("mps2_visualisation.window_title", ""),
     cosmetic("mps2_visualisation.idler.delay_ms", "50"),
 
-    works("smsc_91c111.enabled", "0", "the run stops if the firmware uses Ethernet", |s, _, v| need(s, &["ethernet"], parse_switch(v)?)),
-    cosmetic("smsc_91c111.mac_address", ""),
-    cosmetic("hostbridge.userNetworking", "0"),
-    cosmetic("hostbridge.userNetPorts", ""),
-    cosmetic("hostbridge.userNetSubnet", ""),
+    works("smsc_91c111.enabled", "0", "the board has its Ethernet chip", |s, _, v| set(&mut s.network.fits_ethernet, parse_switch(v))),
+    works("smsc_91c111.mac_address", "", "the chip's address, or auto", |s, _, v| network::set_mac_address(&mut s.network, v)),
+    works("hostbridge.userNetworking", "0", "Ethernet and VSocket reach loopback; EMU_NETWORK adds more", |s, _, v| network::turn_on(&mut s.network, v)),
+    works("hostbridge.userNetPorts", "", "TCP ports that lead to the guest, as in 8080=80,8022=22", |s, _, v| network::forward(&mut s.network, v)),
+    works("hostbridge.userNetSubnet", "172.20.51.0/24", "the guest's network", |s, _, v| network::set_subnet(&mut s.network, v)),
     cosmetic("hostbridge.interfaceName", ""),
     works("v_path", "", "the folder of the Python scripts for VSI and VIO", |s, _, v| set(&mut s.v_path, Ok(v.into()))),
     works("isp_c55_camera.image_file", "", "the run stops if the firmware uses the camera", |s, _, v| need(s, &["isp", "camera"], !v.is_empty())),

@@ -8,6 +8,7 @@ use emu_base::Error;
 use emu_base::files::InputFile;
 use emu_machine::devices::ShutdownRules;
 use emu_machine::host::ScriptsConfig;
+use emu_machine::host::network::NetworkConfig;
 use emu_machine::platform::Platform;
 use emu_session::config::{
     CommandLine, Config, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig, SocketConfig, UartConfig,
@@ -49,6 +50,7 @@ pub struct Settings {
     pub directory: String,
     pub heap_info: [u32; 4],
     pub v_path: String,
+    pub network: NetworkConfig,
     pub sram_banks: u32,
     pub sram_bank_bytes: u32,
     pub gdb: SocketAddr,
@@ -67,6 +69,7 @@ impl Settings {
             directory: String::new(),
             heap_info: [0; 4],
             v_path: String::new(),
+            network: NetworkConfig { reach: environment::network()?, ..NetworkConfig::default() },
             sram_banks: 2,
             sram_bank_bytes: 2 << 20,
             gdb: (Ipv4Addr::LOCALHOST, 10000).into(),
@@ -125,6 +128,7 @@ impl Settings {
             uses_standard_streams: true,
             semihosting: self.semihosting.then(|| self.semihosting()),
             uarts: uarts.collect(),
+            network: self.network.clone(),
             scripts: ScriptsConfig {
                 folder: (!self.v_path.is_empty()).then(|| PathBuf::from(&self.v_path)),
                 folder_may_be_missing: true,

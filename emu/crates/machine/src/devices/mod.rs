@@ -6,6 +6,7 @@
 mod access_control;
 mod cmsdk_timers;
 pub mod display;
+mod ethernet;
 pub mod ethos_u;
 mod fpgaio;
 mod gic;

@@ -1,5 +1,7 @@
 //! The common shape of a simple device: a bank of 32-bit registers.
 
+use std::time::Duration;
+
 use emu_base::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +123,12 @@ impl DeviceClock {
     /// How often it has ticked by core cycle `now`.
     pub fn ticks(self, now: u64) -> u64 {
         (u128::from(now) * u128::from(self.hz) / u128::from(self.core_hz)).min(Self::LAST_TICK.into()) as u64
+    }
+
+    /// The virtual time at core cycle `now`.
+    pub fn time_at(self, now: u64) -> Duration {
+        let nanoseconds = u128::from(now % self.core_hz) * 1_000_000_000 / u128::from(self.core_hz);
+        Duration::new(now / self.core_hz, nanoseconds as u32)
     }
 
     /// The first core cycle by which it has ticked `ticks` times, unless that is out of any run's reach.

@@ -40,6 +40,8 @@ const MODELS: &[ModelEntry] = &[
     ModelEntry::of::<virtual_io::PythonDevice>(),
     ModelEntry::of::<virtual_io::Vio>(),
     ModelEntry::of::<virtual_io::Vsi>(),
+    ModelEntry::of::<virtual_io::VSocket>(),
+    ModelEntry::of::<ethernet::Smsc91c111>(),
 ];
 
 /// A kind of device that a platform file can ask for.

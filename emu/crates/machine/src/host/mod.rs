@@ -1,4 +1,4 @@
-//! The guest's only ways to the outside: the console, serial ports, semihosting and scripts.
+//! The guest's only ways to the outside: the console, serial ports, semihosting, scripts and the network.
 //!
 //! Every effect on the host and every answer from it passes through [`Host::exchange`], so that a
 //! debugger can run a stretch again with the same input and no repeated output.
@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod input;
 mod journal;
+pub mod network;
 mod pacing;
 mod port;
 mod probe;
@@ -29,6 +30,7 @@ pub use failure::FailureWatch;
 pub use files::{Errno, Files, Handle};
 pub use input::Input;
 pub use journal::{Journal, Reply};
+use network::Network;
 pub use port::{PortId, Received, SerialPort};
 pub use probe::DebugProbe;
 pub use sandbox::Sandbox;
@@ -53,6 +55,7 @@ pub struct Host {
     /// None when semihosting is off.
     pub semihosting: Option<Semihosting>,
     pub scripts: Scripts,
+    pub network: Network,
     /// The device that plays it takes it from here.
     pub audio_input: Option<Wav>,
     /// What an exchange has to tell the user. The device that asked for it passes them on.

@@ -35,6 +35,9 @@ impl HostState {
 impl Host {
     /// What the guest has begun on the host that no snapshot can hold, as the end of a sentence.
     pub fn obstacle_to_saving(&self) -> Option<String> {
+        if self.network.has_connections() {
+            return Some("the firmware has a socket or a connection open, which cannot be saved".into());
+        }
         let script = self.scripts.first_started()?;
         Some(format!("the script {} has started, and its state cannot be saved", script.display()))
     }
@@ -68,8 +71,9 @@ impl Host {
             semihosting.errno = saved.errno;
             semihosting.reads_past_end = saved.reads_past_end;
         }
-        // No snapshot is from after a script's start.
+        // No snapshot is from after a script's start, or has a connection.
         self.scripts.end_all();
+        self.network.close_all();
         self.console.load(&state.console);
         self.input.load(&state.input);
         for (port, &awaited) in self.ports.iter_mut().zip(&state.awaited_ports) {

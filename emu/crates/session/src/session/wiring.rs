@@ -5,6 +5,7 @@ use std::path::Path;
 
 use emu_base::{Error, ErrorKind, files};
 use emu_machine::devices::{UartWiring, Vsi};
+use emu_machine::host::network::Network;
 use emu_machine::host::{
     self, Console, DebugProbe, FailureWatch, Host, Input, Sandbox, Scripts, Semihosting, SerialPort, Socket, Wav,
 };
@@ -23,6 +24,7 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
     }
     host.semihosting = config.semihosting.as_ref().map(|config| semihosting(config, setup)).transpose()?;
     host.scripts = scripts(config)?;
+    host.network = Network::new(config.network.clone())?;
     host.audio_input = audio_input(config, &setup.platform)?;
     host.probe = DebugProbe::new(config.probe.itm, config.shutdown.tags.clone());
     host.failures = FailureWatch::new(config.failure_texts.clone());

@@ -6,7 +6,9 @@ mod memory;
 mod python;
 mod vio;
 mod vsi;
+mod vsocket;
 
 pub use python::PythonDevice;
 pub use vio::Vio;
 pub use vsi::Vsi;
+pub use vsocket::VSocket;

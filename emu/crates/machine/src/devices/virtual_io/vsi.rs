@@ -330,7 +330,7 @@ impl Instance {
 impl Vsi {
     /// The instance that `offset` falls in, and the offset of the register there.
     fn locate(offset: u32) -> (usize, u32) {
-        ((offset / INSTANCE_BYTES) as usize, offset % INSTANCE_BYTES & !3)
+        ((offset / INSTANCE_BYTES) as usize, (offset % INSTANCE_BYTES) & !3)
     }
 
     fn update(&self, cx: &mut Context) {
