@@ -1,5 +1,7 @@
 """A CRC-32 engine that reads its input by DMA, a byte each microsecond, and interrupts when it is done."""
 
+from __future__ import annotations
+
 import zlib
 from typing import Any
 
