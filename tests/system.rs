@@ -23,8 +23,9 @@ fn run_everywhere(image: &Path, options: &[&str]) -> Outcome {
         (outcome, report["cpu"]["instructions"].as_u64().unwrap())
     };
     let (reference, count) = run("interp");
-    // Most of this code runs too seldom to be compiled unasked. Compiling a whole C library would take too long.
-    let eager = test_engines().next().filter(|_| std::fs::metadata(image).unwrap().len() < 100_000);
+    // Most of this code runs too seldom to be compiled unasked. Cranelift would take too long over a whole C library.
+    let is_small = std::fs::metadata(image).unwrap().len() < 100_000;
+    let eager = test_engines().filter(|engine| *engine == "quick-eager" || *engine == "jit-eager" && is_small);
     for engine in engines().into_iter().filter(|engine| *engine != "interp").chain(eager) {
         let (outcome, instructions) = run(engine);
         assert!((&outcome.stdout, outcome.status) == (&reference.stdout, reference.status), "{outcome}\n{reference}");
@@ -66,6 +67,31 @@ fn a_scheduler_keeps_fp_and_mve_context() {
 #[test]
 fn overwritten_code_is_seen_through_every_alias() {
     agrees_with_qemu(Toolchain::Bare, "overlays", &[]);
+}
+
+#[test]
+fn compiled_code_obeys_rules_that_change_under_it() {
+    agrees_with_qemu(Toolchain::Bare, "warm", &[]);
+}
+
+#[test]
+fn a_wait_for_a_deadline_is_skipped_to_the_very_cycle() {
+    for (toolchain, level) in [(Toolchain::Gcc, "-O2"), (Toolchain::Gcc, "-O0"), (Toolchain::Clang, "-O2")] {
+        let Some(image) = build(toolchain, "delays", &[level]) else { return };
+        let run = |subcommand| emu(subcommand).arg(&image).args(["--platform", "corstone300", "-vv"]).run_with_report();
+        // A profile needs every turn, so nothing is skipped for it.
+        let ((skipping, report), (whole, whole_report)) = (run("run"), run("profile"));
+        assert!(
+            whole.stdout.starts_with(&skipping.stdout) && skipping.stdout.lines().count() == 9,
+            "{skipping}\n{whole}"
+        );
+        assert!(!whole.stderr.contains("skipped"));
+        assert_eq!(report["cpu"], whole_report["cpu"]);
+        let counts = skipping.stderr.split("skipped ").skip(1).map(|rest| rest.split(' ').next().unwrap());
+        let skipped: u64 = counts.map(|count| count.parse::<u64>().unwrap()).sum();
+        let total = report["cpu"]["instructions"].as_u64().unwrap();
+        assert!(skipped > total / 4 * 3, "{toolchain:?} {level}: only {skipped} of {total} were skipped");
+    }
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The Rust API, as a firmware test uses it.
 
-use crate::support::{emu, prebuilt, root, scenario};
-use emu::{Code, Engine, Error, ErrorKind, Firmware, Model, Severity, StopReason};
-use serde_json::Value;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 use std::{fs, thread};
+
+use emu::{Code, Engine, Error, ErrorKind, Firmware, Model, Severity, StopReason};
+use serde_json::Value;
+
+use crate::support::{emu, prebuilt, root, scenario};
 
 #[test]
 fn a_test_can_talk_to_firmware() -> Result<(), Error> {

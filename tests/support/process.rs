@@ -19,7 +19,7 @@ pub fn engines() -> Vec<&'static str> {
 
 /// The engines that compile even cold code. Only a debug build has them.
 pub fn test_engines() -> impl Iterator<Item = &'static str> {
-    ["jit-eager", "jit-early"].into_iter().filter(|_| cfg!(debug_assertions))
+    ["jit-eager", "jit-early", "quick-eager"].into_iter().filter(|_| cfg!(debug_assertions))
 }
 
 /// `emu SUBCOMMAND`, for instance `emu("run").arg(elf).args(["--platform", "corstone300"]).run()`.

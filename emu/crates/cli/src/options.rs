@@ -113,7 +113,7 @@ pub enum EngineName {
     Auto,
     /// The interpreter alone
     Interp,
-    /// The interpreter, with hot code compiled by Cranelift
+    /// The interpreter, with warm and hot code compiled
     Jit,
     /// Unicorn for the code that it gets right, the interpreter for the rest
     Unicorn,
@@ -124,6 +124,9 @@ pub enum EngineName {
     #[cfg(debug_assertions)]
     #[value(hide = true)]
     JitEarly,
+    #[cfg(debug_assertions)]
+    #[value(hide = true)]
+    QuickEager,
 }
 
 impl From<EngineName> for Engine {
@@ -137,6 +140,8 @@ impl From<EngineName> for Engine {
             EngineName::JitEager => Self::JitEager,
             #[cfg(debug_assertions)]
             EngineName::JitEarly => Self::JitEarly,
+            #[cfg(debug_assertions)]
+            EngineName::QuickEager => Self::QuickEager,
         }
     }
 }

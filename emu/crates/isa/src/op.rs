@@ -267,7 +267,6 @@ pub enum Op {
 
 impl Op {
     /// The register that an integer operation of Armv8.0-M writes, if it has one result and reaches no memory.
-
     pub fn destination(&self) -> Option<Reg> {
         match *self {
             Self::Alu { d, .. }

@@ -9,6 +9,7 @@ impl Reg {
     pub const LR: Self = Self(14);
     pub const ZERO: Self = Self(15);
 
+    #[inline]
     pub const fn new(number: u32) -> Self {
         Self(number as u8 & 15)
     }
@@ -28,6 +29,7 @@ pub enum Width {
 }
 
 impl Width {
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self as u32
     }
@@ -38,6 +40,7 @@ impl Width {
         ((value << unused) as i32 >> unused) as u32
     }
 
+    #[inline]
     pub const fn mask(self) -> u32 {
         u32::MAX >> (32 - 8 * self.bytes())
     }

@@ -61,6 +61,11 @@ impl FpEnv {
         Self(fpscr & !fpscr::ROUNDING | fpscr::FLUSH | fpscr::DEFAULT_NAN)
     }
 
+    #[inline]
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
     /// The cumulative flags, to be ORed into FPSCR.
     #[inline]
     pub fn flags(self) -> u32 {

@@ -6,7 +6,7 @@ use emu_isa::Width;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Context, WireChange};
+use super::{Context, Ramp, WireChange};
 use crate::BadState;
 use crate::machine::Stop;
 
@@ -81,6 +81,11 @@ pub trait Device: Any + Send + EncodedState {
     /// written or woken. The machine skips over loops that poll only such registers, and stops one that nothing can end.
     fn is_steady(&self, _offset: u32) -> bool {
         false
+    }
+
+    /// For a register that is not steady but counts evenly.
+    fn ramp(&self, _offset: u32, _now: u64) -> Option<Ramp> {
+        None
     }
 
     /// Whether it must be woken when the host has new input.

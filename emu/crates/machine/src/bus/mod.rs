@@ -5,6 +5,7 @@ mod device;
 mod master;
 mod memory;
 mod ram;
+mod ramp;
 mod signals;
 mod state;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use emu_isa::Width;
 pub use master::MasterPort;
 pub use memory::{Location, MapError, Memory};
 pub use ram::RamSpec;
+pub use ramp::Ramp;
 pub use signals::{CacheEvent, CorePins, Event, InterruptLine, Signals};
 pub use state::BusState;
 pub use window::{Direction, SiteWindow, Window};
@@ -186,6 +188,13 @@ impl Bus {
             Some((id, offset)) => self.slots[id.0].device.as_ref().is_some_and(|device| device.is_steady(offset)),
             None => self.memory.locate(address).is_some(),
         }
+    }
+
+    /// How the device register at `address` moves from `now` until some device wakes, if it does so evenly.
+    pub fn ramp(&self, address: u32, now: u64) -> Option<Ramp> {
+        let (id, offset) = self.device_at(address)?;
+        let device = self.slots[id.0].device.as_ref()?;
+        if device.is_steady(offset) { Some(Ramp::STEADY) } else { device.ramp(offset, now) }
     }
 
     /// The exit that the firmware has asked for through a UART, while the exit code may still be on its way.

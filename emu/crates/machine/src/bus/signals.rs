@@ -86,6 +86,8 @@ pub struct Signals {
     pub events: Vec<Event>,
     /// Whether anyone listens to events.
     pub observed: bool,
+    /// An observer looks at every instruction, and so may want events that are too frequent for the others.
+    pub stepped: bool,
     high_lines: BTreeSet<u16>,
 }
 

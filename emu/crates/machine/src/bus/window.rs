@@ -141,6 +141,13 @@ impl Memory {
         self.windows.at(context, direction, address).host_address(address, size).is_some()
     }
 
+    /// The open window that holds `address`. It stays valid until [`Self::window_epoch`] changes.
+    #[inline]
+    pub fn window_at(&self, context: u8, direction: Direction, address: u32) -> Option<Window> {
+        let window = self.windows.at(context, direction, address);
+        window.host_address(address, 1).map(|_| *window)
+    }
+
     /// Opens the widest window around `address` that stays inside `permitted`, if plain RAM is there.
     pub fn open_window(&mut self, context: u8, direction: Direction, address: u32, permitted: Span) {
         if let Some(window) = self.window_around(direction, address, permitted) {

@@ -6,13 +6,16 @@ pub use emu_isa::Insn;
 use emu_isa::decode_at;
 use rustc_hash::FxHashMap;
 
-use super::{Cause, Cpu, Intent, ItState, Trap};
+use super::jit::UnitId;
+use super::{Cause, Cpu, Intent, ItState, Trap, Variant};
 use crate::bus::{Location, Memory};
 
 const MAX_BLOCK_INSTRUCTIONS: usize = 64;
 /// Past this many decoded instructions (some 200 MB) the cache starts again.
 const MAX_CACHED_INSTRUCTIONS: usize = 4 << 20;
 const RECENT: usize = 4096;
+/// How many compiled blocks are remembered at one address after they were overwritten.
+const MAX_FORMER_BLOCKS: usize = 16;
 
 /// All that decides how code is fetched and decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,8 +23,13 @@ pub struct BlockKey(u64);
 
 impl BlockKey {
     #[inline(always)]
-    pub fn new(address: u32, it: ItState, context: u8) -> Self {
-        Self(u64::from(address) | u64::from(it.0) << 32 | u64::from(context) << 40)
+    pub fn new(address: u32, it: ItState, variant: Variant) -> Self {
+        Self(u64::from(address) | u64::from(it.0) << 32 | (variant.index() as u64) << 40)
+    }
+
+    #[inline(always)]
+    pub fn variant(self) -> Variant {
+        Variant::from_index((self.0 >> 40) as usize)
     }
 
     #[inline(always)]
@@ -34,19 +42,30 @@ impl BlockKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BlockId(u32);
 
+impl BlockId {
+    pub const FIRST: Self = Self(0);
+}
+
 /// Only the last instruction can branch.
 pub struct Block {
     pub insns: Box<[Insn]>,
     /// A host breakpoint is on the first instruction.
     pub breakpoint: bool,
-    /// How many times the interpreter has entered it since it was last compiled into a region.
+    /// How many times the interpreter has entered it.
     pub heat: u32,
-    earlier_heat: u32,
+    /// Roughly how many nanoseconds a compiled region here would have saved so far.
+    pub waste: u32,
+    /// Roughly how many picoseconds an instruction a region would save over its quick code.
+    pub gain: u16,
+    /// Its code in the quick tier.
+    pub quick: Option<UnitId>,
     /// A compiled region may start here.
     pub is_entry: bool,
-    /// An engine holds a translation of it, and must hear if it is dropped.
+    /// Compiled code that is made from it can run, so [`Blocks::take_dropped`] must tell if it is dropped.
+    pub is_compiled: bool,
+    /// Unicorn holds a translation of it, so [`Blocks::generation`] must change if it is dropped.
     pub translated: bool,
-    key: BlockKey,
+    pub key: BlockKey,
     /// The protection epoch in which it was last found fetchable.
     epoch: u64,
 }
@@ -58,16 +77,6 @@ impl Block {
 
     pub fn size(&self) -> u32 {
         self.insns[self.insns.len() - 1].next_address().wrapping_sub(self.address())
-    }
-
-    /// How many times the interpreter has entered it in all.
-    pub fn runs(&self) -> u32 {
-        self.earlier_heat.saturating_add(self.heat)
-    }
-
-    pub fn cool_down(&mut self) {
-        self.earlier_heat = self.runs();
-        self.heat = 0;
     }
 
     pub fn is_fetchable(&self, cpu: &Cpu, memory: &Memory) -> bool {
@@ -84,6 +93,9 @@ pub struct Blocks {
     by_key: FxHashMap<BlockKey, BlockId>,
     recent: Box<[Option<(BlockKey, BlockId)>; RECENT]>,
     by_location: BTreeSet<(Location, BlockId)>,
+    /// Compiled blocks that were dropped, oldest first. An overlay that comes back gets its own again.
+    former: FxHashMap<BlockKey, Vec<BlockId>>,
+    dropped: Vec<BlockId>,
     instructions: usize,
     breakpoints: BTreeSet<u32>,
     generation: u64,
@@ -96,6 +108,8 @@ impl Default for Blocks {
             by_key: FxHashMap::default(),
             recent: Box::new([None; RECENT]),
             by_location: BTreeSet::new(),
+            former: FxHashMap::default(),
+            dropped: Vec::new(),
             instructions: 0,
             breakpoints: BTreeSet::new(),
             generation: 0,
@@ -120,7 +134,7 @@ impl std::ops::IndexMut<BlockId> for Blocks {
 }
 
 impl Blocks {
-    /// Changes when a translated block is dropped. Engines then drop all their translations.
+    /// Changes when all blocks are dropped, or one that is `translated`. Engines then drop all their code.
     #[inline(always)]
     pub fn generation(&self) -> u64 {
         self.generation
@@ -129,7 +143,7 @@ impl Blocks {
     /// The block at the PC, decoded now if need be.
     #[inline(always)]
     pub fn at_pc(&mut self, cpu: &Cpu, memory: &mut Memory) -> Result<BlockId, Trap> {
-        let key = BlockKey::new(cpu.pc, cpu.it, cpu.context);
+        let key = BlockKey::new(cpu.pc, cpu.it, cpu.variant);
         match self.recent[key.slot()] {
             Some((recent, id)) if recent == key && self[id].epoch == cpu.system.protection_epoch => Ok(id),
             _ => self.find_or_decode(key, cpu, memory),
@@ -151,7 +165,9 @@ impl Blocks {
                 if let Some(id) = stale {
                     self.drop_block(id);
                 }
-                self.insert(key, insns, memory)
+                let id = self.find_former(key, &insns).unwrap_or_else(|| self.insert(key, insns));
+                self.register(id, memory);
+                id
             }
         };
         self[id].epoch = epoch;
@@ -180,7 +196,7 @@ impl Blocks {
         Ok(insns)
     }
 
-    fn insert(&mut self, key: BlockKey, insns: Vec<Insn>, memory: &mut Memory) -> BlockId {
+    fn insert(&mut self, key: BlockKey, insns: Vec<Insn>) -> BlockId {
         if self.instructions > MAX_CACHED_INSTRUCTIONS {
             self.clear();
         }
@@ -191,27 +207,77 @@ impl Blocks {
             insns: insns.into(),
             breakpoint,
             heat: 0,
-            earlier_heat: 0,
+            waste: 0,
+            gain: 0,
+            quick: None,
             is_entry: false,
+            is_compiled: false,
             translated: false,
             key,
             epoch: 0,
         };
+        self.blocks.push(block);
+        id
+    }
+
+    /// Makes `id` the block at its key.
+    fn register(&mut self, id: BlockId, memory: &mut Memory) {
+        let block = &self.blocks[id.0 as usize];
         for (address, piece) in memory.pieces(block.address(), block.size() as usize).unwrap_or_default() {
             memory.mark_code(address, piece.len() as u32);
             self.by_location.extend(memory.locate(address).map(|location| (location, id)));
         }
-        self.blocks.push(block);
-        self.by_key.insert(key, id);
-        id
+        self.by_key.insert(block.key, id);
     }
 
-    fn drop_block(&mut self, id: BlockId) {
+    fn find_former(&self, key: BlockKey, insns: &[Insn]) -> Option<BlockId> {
+        let is_same = |block: &Block| block.insns.iter().map(|insn| insn.word).eq(insns.iter().map(|insn| insn.word));
+        let id = self.former.get(&key)?.iter().copied().find(|id| is_same(&self[*id]))?;
+        (!self.has_breakpoint(self[id].address())).then_some(id)
+    }
+
+    pub fn is_alive(&self, id: BlockId) -> bool {
+        self.get(self[id].key) == Some(id)
+    }
+
+    /// Brings a dropped block back if its bytes are. Returns whether it is alive.
+    pub fn revive(&mut self, id: BlockId, memory: &mut Memory) -> bool {
+        if let Some(present) = self.get(self[id].key) {
+            return present == id;
+        }
+        let is_there = |insn: &Insn| {
+            let found = fetch(memory, insn.address, insn.it_before);
+            found.is_ok_and(|found| found.word == insn.word) && !self.has_breakpoint(insn.address)
+        };
+        let is_back = self[id].insns.iter().all(is_there);
+        if is_back {
+            self.register(id, memory);
+        }
+        is_back
+    }
+
+    /// The next block that was `is_compiled` when it was dropped.
+    #[inline(always)]
+    pub fn take_dropped(&mut self) -> Option<BlockId> {
+        self.dropped.pop()
+    }
+
+    pub fn drop_block(&mut self, id: BlockId) {
+        if !self.is_alive(id) {
+            return;
+        }
         let key = self[id].key;
-        if self.get(key) == Some(id) {
-            self.by_key.remove(&key);
-            self.recent[key.slot()] = None;
-            self.generation += u64::from(self[id].translated);
+        self.by_key.remove(&key);
+        self.recent[key.slot()] = None;
+        self.generation += u64::from(self[id].translated);
+        if std::mem::take(&mut self[id].is_compiled) {
+            self.dropped.push(id);
+            let former = self.former.entry(key).or_default();
+            former.retain(|other| *other != id);
+            if former.len() == MAX_FORMER_BLOCKS {
+                former.remove(0);
+            }
+            former.push(id);
         }
     }
 
@@ -226,7 +292,7 @@ impl Blocks {
     }
 
     fn drop_range(&mut self, start: Location, length: u32) {
-        let at = |offset| (Location { offset, ..start }, BlockId(0));
+        let at = |offset| (Location { offset, ..start }, BlockId::FIRST);
         let near = at(start.offset.saturating_sub(4 * MAX_BLOCK_INSTRUCTIONS as u32))..at(start.offset + length);
         let overlaps = |(location, id): &(Location, BlockId)| location.offset + self[*id].size() > start.offset;
         for entry in self.by_location.range(near).copied().filter(overlaps).collect::<Vec<_>>() {

@@ -4,12 +4,9 @@ use emu_base::Error;
 use emu_isa::Condition;
 
 use super::blocks::{Blocks, Insn};
-use super::jit::{HOT, Jit, Policy};
+use super::jit::{Jit, Policy};
 use super::{Cpu, Trap, interp};
 use crate::bus::Bus;
-
-/// A run of fewer instructions than this is over before most compiling could pay.
-const SHORT_RUN: u64 = 1_000_000;
 
 /// How code is run. Every engine gives the same results and counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,14 +16,18 @@ pub enum Engine {
     Auto,
     /// The interpreter alone
     Interp,
-    /// The interpreter, with hot code compiled by Cranelift
+    /// The interpreter, with warm and hot code compiled
     Jit,
     /// Unicorn for the code that it gets right, the interpreter for the rest
     Unicorn,
-    /// For tests, in debug builds: compiles every block before its first run
+    /// For tests, in debug builds: Cranelift compiles every block before its first run
     JitEager,
-    /// For tests, in debug builds: compiles a block once it has run a few times, so that regions have loops and calls
+    /// For tests, in debug builds: the same once a block has run a few times, so that regions have loops and calls
     JitEarly,
+    /// For tests, in debug builds: the quick tier compiles every block before its first run
+    QuickEager,
+    /// For tests, in debug builds: the same after its second, so that its windows are known
+    QuickEarly,
     /// For tests, in debug builds: `auto`, with thresholds so low that a short program reaches the compiler's thread
     AutoEarly,
 }
@@ -58,11 +59,12 @@ impl Executor {
             }
             Engine::Interp => Accelerator::None,
             // Unicorn would cost more than it gains here: see docs/performance.md.
-            Engine::Auto => jit(Policy::Background { hot: HOT, after: SHORT_RUN }),
-            Engine::Jit => jit(Policy::Background { hot: HOT, after: 0 }),
-            Engine::JitEager => jit(Policy::Immediate { hot: 0 }),
-            Engine::JitEarly => jit(Policy::Immediate { hot: 3 }),
-            Engine::AutoEarly => jit(Policy::Background { hot: 3, after: 1000 }),
+            Engine::Auto | Engine::Jit => jit(Policy::USUAL),
+            Engine::JitEager => jit(Policy::regions_only(0)),
+            Engine::JitEarly => jit(Policy::regions_only(3)),
+            Engine::QuickEager => jit(Policy::quick_only(0)),
+            Engine::QuickEarly => jit(Policy::quick_only(1)),
+            Engine::AutoEarly => jit(Policy::EARLY),
         };
         Ok(Self { blocks: Blocks::default(), accelerator })
     }

@@ -19,6 +19,21 @@ pub fn run(cpu: &mut Cpu, bus: &mut Bus, insns: &[Insn]) -> Result<(), Trap> {
     }
 }
 
+/// As [`run`] for one instruction, with a short cut for those that are not written in micro-operations. It records no
+/// flow.
+#[inline(always)]
+pub(super) fn run_routine(cpu: &mut Cpu, bus: &mut Bus, insn: &Insn) -> Result<(), Trap> {
+    cpu.next_pc = insn.next_address();
+    match &insn.op {
+        _ if insn.condition != Condition::ALWAYS => return run(cpu, bus, std::slice::from_ref(insn)),
+        Op::System(op) => cpu.execute_system(bus, *op)?,
+        op @ (Op::Fp(_) | Op::Mve(_)) => routine(cpu, bus, op)?,
+        _ => return run(cpu, bus, std::slice::from_ref(insn)),
+    }
+    cpu.retire(insn.it_after);
+    Ok(())
+}
+
 /// The same, calling `after` with each instruction that completes.
 #[inline(always)]
 pub(super) fn run_with(
@@ -57,18 +72,15 @@ impl Cpu {
     }
 }
 
-struct Interpreter<'a> {
-    cpu: &'a mut Cpu,
-    bus: &'a mut Bus,
+pub(super) struct Interpreter<'a> {
+    pub cpu: &'a mut Cpu,
+    pub bus: &'a mut Bus,
 }
 
 impl Interpreter<'_> {
     #[inline(always)]
-    fn check_alignment(&self, address: u32, width: Width, always: bool) -> Result<(), Trap> {
-        if address & (width.bytes() - 1) != 0 && (always || self.cpu.strict && self.cpu.traps_unaligned()) {
-            return Err(Cause::Unaligned.at(address));
-        }
-        Ok(())
+    fn check_single_access(&mut self, address: u32, width: Width) -> Result<(), Trap> {
+        if self.cpu.variant.traps_unaligned() { self.check_alignment(address, width) } else { Ok(()) }
     }
 }
 
@@ -84,14 +96,7 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn unary(&mut self, op: Unary, a: u32) -> u32 {
-        match op {
-            Unary::Not => !a,
-            Unary::CountLeadingZeros => a.leading_zeros(),
-            Unary::ReverseBits => a.reverse_bits(),
-            Unary::ReverseBytes => a.swap_bytes(),
-            Unary::SignExtendByte => a as i8 as u32,
-            Unary::SignExtendHalf => a as i16 as u32,
-        }
+        op.apply(a)
     }
 
     #[inline(always)]
@@ -101,13 +106,7 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn compare(&mut self, op: Compare, a: u32, b: u32) -> u32 {
-        u32::from(match op {
-            Compare::Equal => a == b,
-            Compare::NotEqual => a != b,
-            Compare::Below => a < b,
-            Compare::AtLeast => a >= b,
-            Compare::SignedLess => (a as i32) < b as i32,
-        })
+        op.holds(a, b).into()
     }
 
     #[inline(always)]
@@ -122,16 +121,7 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn long(&mut self, op: Binary, a: u64, b: u64) -> u64 {
-        match op {
-            Binary::Add => a.wrapping_add(b),
-            Binary::Sub => a.wrapping_sub(b),
-            Binary::Mul => a.wrapping_mul(b),
-            Binary::Or => a | b,
-            Binary::Shl => a.wrapping_shl(b as u32),
-            Binary::Lshr => a.wrapping_shr(b as u32),
-            Binary::Ashr => (a as i64).wrapping_shr(b as u32) as u64,
-            _ => unreachable!("no instruction applies {op:?} to 64 bits"),
-        }
+        op.apply_to_longs(a, b)
     }
 
     #[inline(always)]
@@ -171,7 +161,7 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn set_overflow(&mut self, overflow: u32) {
-        self.cpu.flags.v = overflow;
+        self.cpu.flags.v = overflow >> 31;
     }
 
     #[inline(always)]
@@ -179,6 +169,8 @@ impl Micro for Interpreter<'_> {
         match flag {
             Sticky::Saturated => self.cpu.flags.q,
             Sticky::GreaterOrEqual => self.cpu.flags.ge,
+            Sticky::MonitorAddress => self.cpu.monitor.address,
+            Sticky::MonitorIsExclusive => self.cpu.monitor.is_exclusive,
         }
     }
 
@@ -187,6 +179,8 @@ impl Micro for Interpreter<'_> {
         match flag {
             Sticky::Saturated => self.cpu.flags.q = value,
             Sticky::GreaterOrEqual => self.cpu.flags.ge = value,
+            Sticky::MonitorAddress => self.cpu.monitor.address = value,
+            Sticky::MonitorIsExclusive => self.cpu.monitor.is_exclusive = value,
         }
     }
 
@@ -200,20 +194,20 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn load(&mut self, address: u32, width: Width, signed: bool) -> Result<u32, Trap> {
-        self.check_alignment(address, width, false)?;
+        self.check_single_access(address, width)?;
         let value = self.cpu.load(self.bus, address, width)?;
         Ok(if signed { width.sign_extend(value) } else { value })
     }
 
     #[inline(always)]
     fn store(&mut self, address: u32, width: Width, value: u32) -> Result<(), Trap> {
-        self.check_alignment(address, width, false)?;
+        self.check_single_access(address, width)?;
         self.cpu.store(self.bus, address, width, value)
     }
 
     #[inline(always)]
     fn load_words(&mut self, address: u32, words: &mut [u32]) -> Result<(), Trap> {
-        self.check_alignment(address, Width::Word, true)?;
+        self.check_alignment(address, Width::Word)?;
         for (index, word) in words.iter_mut().enumerate() {
             *word = self.cpu.load(self.bus, address.wrapping_add(4 * index as u32), Width::Word)?;
         }
@@ -222,11 +216,16 @@ impl Micro for Interpreter<'_> {
 
     #[inline(always)]
     fn store_words(&mut self, address: u32, words: &[u32]) -> Result<(), Trap> {
-        self.check_alignment(address, Width::Word, true)?;
+        self.check_alignment(address, Width::Word)?;
         for (index, word) in words.iter().enumerate() {
             self.cpu.store(self.bus, address.wrapping_add(4 * index as u32), Width::Word, *word)?;
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn check_alignment(&mut self, address: u32, width: Width) -> Result<(), Trap> {
+        if address & (width.bytes() - 1) == 0 { Ok(()) } else { Err(Cause::Unaligned.at(address)) }
     }
 
     #[inline(always)]
@@ -249,6 +248,18 @@ impl Micro for Interpreter<'_> {
             return Err(Cause::InvalidState.into());
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn when(&mut self, condition: u32, body: impl FnOnce(&mut Self)) {
+        if condition != 0 {
+            body(self);
+        }
+    }
+
+    #[inline(always)]
+    fn is_usually(&mut self, condition: u32) -> bool {
+        condition != 0
     }
 
     #[inline(always)]
@@ -289,13 +300,13 @@ impl Micro for Interpreter<'_> {
 impl Cpu {
     /// Compiled code that leaves its region by such a branch comes here too.
     #[inline(always)]
-    pub(super) fn branch_indirect(&mut self, target: u32, kind: Indirect) {
+    pub(crate) fn branch_indirect(&mut self, target: u32, kind: Indirect) {
         if kind == Indirect::Jump {
             self.next_pc = target & !1;
             return;
         }
         self.exchange(target);
-        if self.strict && kind != Indirect::Return {
+        if self.variant.checks_branch_targets() && kind != Indirect::Return {
             self.expect_landing_pad();
         }
     }

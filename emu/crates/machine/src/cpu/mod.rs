@@ -16,6 +16,7 @@ pub mod system;
 mod trap;
 #[cfg(feature = "unicorn")]
 mod unicorn;
+mod variant;
 
 pub use access::{Access, Intent, PRIVATE_PERIPHERAL_BUS};
 pub use config::{CoreConfig, CoreModel};
@@ -23,7 +24,8 @@ pub use emu_isa::{Extensions, ItState, MveLevel, Reg};
 pub use engine::{Engine, Executor};
 pub use interp::run as interpret;
 pub use saved::CpuState;
-pub use state::{Cpu, Flags, FpRegisters, NO_TAIL_PREDICATION};
+pub use state::{Cpu, Flags, FpRegisters, LocalMonitor, NO_TAIL_PREDICATION};
 pub use trap::{Cause, Fault, Trap};
 #[cfg(feature = "unicorn")]
 pub(crate) use unicorn::cannot_start as unicorn_cannot_start;
+pub use variant::Variant;

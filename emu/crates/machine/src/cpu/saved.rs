@@ -4,7 +4,7 @@ use emu_isa::ItState;
 use serde::{Deserialize, Serialize};
 
 use super::system::SystemState;
-use super::{Cpu, FpRegisters};
+use super::{Cpu, FpRegisters, LocalMonitor};
 use crate::{BadState, Clock, ensure};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ impl Cpu {
             it: self.it.0,
             thumb: self.thumb,
             fp: self.fp.clone(),
-            exclusive: self.exclusive,
+            exclusive: self.monitor.held(),
             system: self.save_system(),
         }
     }
@@ -50,7 +50,7 @@ impl Cpu {
         self.it = ItState(state.it);
         self.thumb = state.thumb;
         self.fp = state.fp.clone();
-        self.exclusive = state.exclusive;
+        self.monitor = LocalMonitor::holding(state.exclusive);
         self.load_system(&state.system)
     }
 }

@@ -4,7 +4,7 @@ use emu_isa::{Condition, ItState, Reg};
 use serde::{Deserialize, Serialize};
 
 use super::system::System;
-use super::{Access, CoreConfig};
+use super::{Access, CoreConfig, Variant};
 use crate::Clock;
 use crate::machine::flow::FlowSlot;
 
@@ -16,7 +16,7 @@ pub struct Flags {
     pub nz: i64,
     /// 0 or 1.
     pub c: u32,
-    /// V is bit 31.
+    /// 0 or 1.
     pub v: u32,
     /// 0 or 1.
     pub q: u32,
@@ -26,7 +26,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn nzcv(&self) -> u32 {
-        u32::from(self.nz < 0) << 3 | u32::from(self.nz as u32 == 0) << 2 | self.c << 1 | self.v >> 31
+        u32::from(self.nz < 0) << 3 | u32::from(self.nz as u32 == 0) << 2 | self.c << 1 | self.v
     }
 
     #[inline(always)]
@@ -42,7 +42,7 @@ impl Flags {
     pub fn set_nzcv(&mut self, nzcv: u32) {
         self.nz = i64::from(nzcv >> 3 & 1) << 63 | i64::from(!nzcv >> 2 & 1);
         self.c = nzcv >> 1 & 1;
-        self.v = nzcv << 31;
+        self.v = nzcv & 1;
     }
 
     pub fn apsr(&self) -> u32 {
@@ -82,6 +82,27 @@ impl FpRegisters {
     }
 }
 
+/// The local monitor of exclusive accesses.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct LocalMonitor {
+    pub address: u32,
+    /// 1 in the Exclusive Access state, and 0 in the Open Access state.
+    pub is_exclusive: u32,
+}
+
+impl LocalMonitor {
+    pub const OPEN: Self = Self { address: 0, is_exclusive: 0 };
+
+    pub fn holding(address: Option<u32>) -> Self {
+        address.map_or(Self::OPEN, |address| Self { address, is_exclusive: 1 })
+    }
+
+    pub fn held(self) -> Option<u32> {
+        (self.is_exclusive == 1).then_some(self.address)
+    }
+}
+
 #[derive(Clone)]
 #[repr(C)]
 pub struct Cpu {
@@ -96,16 +117,16 @@ pub struct Cpu {
     /// EPSR.T.
     pub thumb: bool,
 
-    // The system keeps these five up to date for the engines, and ends the slice when it changes one
-    // (apart from setting `fp_ready`).
+    // The system keeps these six up to date for the engines. They change only at the end of a block or of a slice,
+    // apart from the setting of `fp_ready`.
     /// Below 8. Two states share a number only if they may access the same memory.
     pub context: u8,
+    pub privileged: bool,
     /// An FP or MVE instruction can run with no fault, lazy stacking or new context.
     pub fp_ready: bool,
     /// CCR.DIV_0_TRP.
     pub trap_divide_by_zero: bool,
-    /// CCR.UNALIGN_TRP is set or branch target identification is on: rare modes that only the interpreter runs.
-    pub strict: bool,
+    pub variant: Variant,
     /// The limit of the stack in use; 0 where it is ignored.
     pub stack_limit: u32,
 
@@ -113,8 +134,7 @@ pub struct Cpu {
     /// The engine returns to the run loop when the count of instructions reaches this.
     pub deadline: u64,
     pub fp: FpRegisters,
-    /// The address that the local monitor holds.
-    pub exclusive: Option<u32>,
+    pub monitor: LocalMonitor,
     /// When present, every data access is added to it.
     pub access_log: Option<Vec<Access>>,
     /// Every change of flow is recorded here, if there is one. Compiled code points into it.
@@ -134,15 +154,16 @@ impl Cpu {
             it: ItState(0),
             thumb: true,
             context: 0,
+            privileged: true,
             fp_ready: false,
             trap_divide_by_zero: false,
-            strict: false,
+            variant: Variant::default(),
             stack_limit: 0,
             clock: Clock::new(config.clock_hz),
             deadline: 0,
             fp: FpRegisters { s: [0; 32], status: 0, ltpsize: NO_TAIL_PREDICATION, vpr: 0 },
 
-            exclusive: None,
+            monitor: LocalMonitor::OPEN,
             access_log: None,
             flow: FlowSlot::default(),
             system: System::new(&config),

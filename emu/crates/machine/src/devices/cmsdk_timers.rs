@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::options::ClockRate;
 use super::peripheral::{DeviceClock, Peripheral};
 use super::{DeviceModel, Wiring};
-use crate::bus::{Context, InterruptLine, Stateful};
+use crate::bus::{Context, InterruptLine, Ramp, Stateful};
 use crate::{BadState, ensure};
 
 /// Counts down to zero, and takes its reload value on the next tick. Its times are ticks of the device's clock.
@@ -35,6 +35,12 @@ impl DownCounter {
             (_, value, _) => value.into(),
         };
         Some(self.since + ticks)
+    }
+
+    /// It falls until it is loaded again.
+    fn ramp(&self, clock: DeviceClock, now: u64) -> Ramp {
+        let tick = clock.ticks(now);
+        clock.ramp().falling().until(clock.cycle_of(tick + u64::from(self.value_at(tick)) + 1))
     }
 
     fn expiry_cycle(&self, clock: DeviceClock) -> Option<u64> {
@@ -137,6 +143,10 @@ impl Peripheral for CmsdkTimer {
 
     fn is_volatile(&self, offset: u32) -> bool {
         offset == Self::VALUE && self.state.counter.running
+    }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        (offset == Self::VALUE).then(|| self.state.counter.ramp(self.clock, now))
     }
 }
 
@@ -257,6 +267,10 @@ impl Peripheral for CmsdkWatchdog {
 
     fn is_volatile(&self, offset: u32) -> bool {
         offset == Self::VALUE && self.state.counter.running
+    }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        (offset == Self::VALUE).then(|| self.state.counter.ramp(self.clock, now))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::bus::{Context, Stateful};
+use crate::bus::{Context, Ramp, Stateful};
 use crate::devices::peripheral::{DeviceClock, Peripheral};
 use crate::devices::{DeviceModel, Wiring};
 use crate::{BadState, ensure};
@@ -102,6 +102,19 @@ impl Peripheral for Fpgaio {
 
     fn is_volatile(&self, offset: u32) -> bool {
         matches!(offset, CLK1HZ | CLK100HZ | COUNTER | PSCNTR)
+    }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        let next_tick = |hz| {
+            let clock = DeviceClock { hz, core_hz: self.core_hz };
+            Ramp::STEADY.until(clock.cycle_of(clock.ticks(now) + 1))
+        };
+        match offset {
+            CLK1HZ => Some(next_tick(1)),
+            CLK100HZ => Some(next_tick(100)),
+            COUNTER => Some(Ramp::rising(1, self.prescaler_period())),
+            _ => None,
+        }
     }
 }
 

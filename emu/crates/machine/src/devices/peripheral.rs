@@ -5,7 +5,7 @@ use std::time::Duration;
 use emu_base::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 
-use crate::bus::{BusError, Context, Device, Stateful, Transaction, WireChange};
+use crate::bus::{BusError, Context, Device, Ramp, Stateful, Transaction, WireChange};
 use crate::clock::END_OF_TIME;
 use crate::machine::Stop;
 
@@ -43,6 +43,10 @@ pub trait Peripheral: Stateful + Send + 'static {
     /// Whether the register can read differently with no write and no wake in between.
     fn is_volatile(&self, _offset: u32) -> bool {
         false
+    }
+
+    fn ramp(&self, _offset: u32, _now: u64) -> Option<Ramp> {
+        None
     }
 
     /// Tells the user about an access that the model does not know.
@@ -107,6 +111,10 @@ impl<P: Peripheral> Device for P {
     fn is_steady(&self, offset: u32) -> bool {
         !self.is_volatile(offset & !3)
     }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        Peripheral::ramp(self, offset, now)
+    }
 }
 
 /// A device's clock, measured against the core's.
@@ -119,6 +127,10 @@ pub struct DeviceClock {
 impl DeviceClock {
     /// Centuries away at real rates. A clock stops here, so that its count never runs backwards and sums cannot overflow.
     const LAST_TICK: u64 = 1 << 62;
+
+    pub fn ramp(self) -> Ramp {
+        Ramp::rising(self.hz, self.core_hz)
+    }
 
     /// How often it has ticked by core cycle `now`.
     pub fn ticks(self, now: u64) -> u64 {

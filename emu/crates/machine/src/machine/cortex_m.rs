@@ -6,8 +6,8 @@ use emu_base::Error;
 use emu_isa::{Insn, Reg, Site, find_encoding};
 
 use super::flow::{Flow, MAX_SLICE};
-use super::idle::{IdleLoop, IdleSearch};
-use super::{Engine, Observer, Observers, Processor, Step, Stop, TimeSlice};
+use super::idle::{Found, IdleLoop, IdleSearch, SHORTEST_INTERVAL};
+use super::{Engine, Observer, Observers, Processor, Step, Stop, TimeSlice, polling};
 use crate::bus::Bus;
 use crate::cpu::blocks::fetch;
 use crate::cpu::system::Activity;
@@ -78,8 +78,10 @@ impl Processor for CortexM {
                 self.executor.run(&mut self.cpu, bus)
             };
         self.close_batch(observers);
-        if let Some(idle_loop) = self.idle.end_slice(&self.cpu, outcome) {
-            self.skip_idle_loop(idle_loop, slice, bus, observers)?;
+        match self.idle.end_slice(&self.cpu, outcome) {
+            Some(Found::Idle(idle_loop)) => self.skip_idle_loop(idle_loop, slice, bus, observers)?,
+            Some(Found::CounterRead) => self.skip_polling_loop(slice, bus, observers),
+            None => {}
         }
         outcome.or_else(|trap| self.handle_trap(trap, bus, observers))
     }
@@ -111,6 +113,7 @@ impl CortexM {
     fn run_stepping(&mut self, passes_breakpoint: bool, bus: &mut Bus, observers: Observers) -> Result<(), Trap> {
         self.cpu.access_log = Some(Vec::new());
         let steppers = &mut steppers(observers);
+        bus.signals.stepped = !steppers.is_empty();
         let mut probe = self.idle.probe_mut();
         let outcome = self.executor.run_stepping(&mut self.cpu, bus, passes_breakpoint, |insn, executed, cpu, bus| {
             if let Some(probe) = &mut probe {
@@ -118,6 +121,7 @@ impl CortexM {
             }
             report_step(insn, executed, cpu, bus, steppers);
         });
+        bus.signals.stepped = false;
         self.cpu.access_log = None;
         outcome
     }
@@ -144,6 +148,22 @@ impl CortexM {
         self.cpu.clock.instructions = now + turns * period;
         bus.host.idle(turns * period, self.cpu.clock.hz());
         Ok(())
+    }
+
+    fn skip_polling_loop(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) {
+        if bus.signals.attention
+            || self.cpu.flow.get().is_some()
+            || observers.iter().any(|observer| observer.counts_steps())
+        {
+            return;
+        }
+        // Ending by the tick keeps a run that is cancelled there from showing the middle of a skip.
+        let end = slice.end().min(slice.tick);
+        let skipped = polling::skip(&mut self.cpu, bus, &self.executor.blocks, end).unwrap_or(0);
+        if skipped >= SHORTEST_INTERVAL {
+            tracing::debug!("skipped {skipped} instructions of the loop that polls at {:#010x}", self.cpu.pc);
+            self.idle.note_skip(&self.cpu);
+        }
     }
 
     /// If the flow is recorded, one of the turns is run, and stands for all.

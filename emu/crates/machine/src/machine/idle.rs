@@ -11,7 +11,7 @@ use crate::{BadState, ensure};
 
 /// Room for two turns of the longest loop that is found.
 const PROBE_INSTRUCTIONS: u64 = 400;
-const SHORTEST_INTERVAL: u64 = 1 << 10;
+pub const SHORTEST_INTERVAL: u64 = 1 << 10;
 const LONGEST_INTERVAL: u64 = 1 << 21;
 
 /// Probes soon after a success, and ever more rarely while the core does real work.
@@ -22,6 +22,13 @@ pub struct IdleSearch {
     interval: u64,
     /// It lasts through a pause, so that a loop is found at the same count as in an unbroken run.
     probe: Option<Probe>,
+}
+
+/// What a probe has found.
+pub enum Found {
+    Idle(IdleLoop),
+    /// The core has just read a counter, and may be waiting for a deadline.
+    CounterRead,
 }
 
 /// A loop that changes nothing.
@@ -64,9 +71,9 @@ impl IdleSearch {
         self.probe = None;
     }
 
-    /// Gives the loop that the slice's probe has found, if any.
+    /// Gives what the slice's probe has found, if anything.
     #[inline]
-    pub fn end_slice(&mut self, cpu: &Cpu, outcome: Result<(), Trap>) -> Option<IdleLoop> {
+    pub fn end_slice(&mut self, cpu: &Cpu, outcome: Result<(), Trap>) -> Option<Found> {
         let probe = self.probe.as_mut()?;
         let is_paused = match outcome {
             Ok(()) => !cpu.has_ended_slice() && cpu.clock.instructions < probe.end,
@@ -77,13 +84,21 @@ impl IdleSearch {
             return None;
         }
         let found = match (probe.period, outcome) {
-            (Some(period), Ok(())) => Some(IdleLoop { period, steady_until: probe.steady_until }),
+            (Some(period), Ok(())) => Some(Found::Idle(IdleLoop { period, steady_until: probe.steady_until })),
+            (None, Ok(())) if probe.has_read_counter => Some(Found::CounterRead),
             _ => None,
         };
         self.probe = None;
-        self.interval = if found.is_some() { SHORTEST_INTERVAL } else { LONGEST_INTERVAL.min(self.interval * 2) };
+        let is_idle = matches!(found, Some(Found::Idle(_)));
+        self.interval = if is_idle { SHORTEST_INTERVAL } else { LONGEST_INTERVAL.min(self.interval * 2) };
         self.next_probe = cpu.clock.instructions + self.interval;
         found
+    }
+
+    /// A loop that polls a counter has been skipped up to now. The next may well follow soon.
+    pub fn note_skip(&mut self, cpu: &Cpu) {
+        self.interval = SHORTEST_INTERVAL;
+        self.next_probe = cpu.clock.instructions + self.interval;
     }
 
     pub fn check_saved(&self, instructions: u64) -> Result<(), BadState> {
@@ -110,7 +125,7 @@ struct TurnStart {
 
 impl TurnStart {
     fn of(cpu: &Cpu) -> Self {
-        Self { core: cpu.r, apsr: cpu.flags.apsr(), it: cpu.it.0, exclusive: cpu.exclusive, fp: cpu.fp.clone() }
+        Self { core: cpu.r, apsr: cpu.flags.apsr(), it: cpu.it.0, exclusive: cpu.monitor.held(), fp: cpu.fp.clone() }
     }
 }
 
@@ -128,6 +143,8 @@ pub struct Probe {
     first_turn: Option<(u64, Vec<Option<u32>>)>,
     #[serde(skip)]
     period: Option<u64>,
+    #[serde(skip)]
+    has_read_counter: bool,
     /// When one of the core's own registers that the loop reads next changes by itself.
     steady_until: Option<u64>,
 }
@@ -142,13 +159,18 @@ impl Probe {
             written: Vec::new(),
             first_turn: None,
             period: None,
+            has_read_counter: false,
             steady_until: None,
         }
     }
 
     /// Looks at the instruction that has just completed, and ends the slice once there is a verdict.
     pub fn step(&mut self, cpu: &mut Cpu, bus: &Bus) {
-        if cpu.has_ended_slice() || !self.note_accesses(cpu, bus) {
+        if cpu.has_ended_slice() {
+            return;
+        }
+        self.has_read_counter = reads_counter(cpu, bus);
+        if self.has_read_counter || !self.note_accesses(cpu, bus) {
             return cpu.end_slice();
         }
         if cpu.pc != self.pc || TurnStart::of(cpu) != self.registers {
@@ -184,5 +206,17 @@ impl Probe {
                 bus.memory.locate(access.address).is_some()
             }
         })
+    }
+}
+
+/// Whether the instruction that has just completed read a register that moves, and does so evenly.
+fn reads_counter(cpu: &Cpu, bus: &Bus) -> bool {
+    let Some([access]) = cpu.access_log.as_deref() else { return false };
+    if access.direction != Direction::Read {
+        return false;
+    }
+    match PRIVATE_PERIPHERAL_BUS.contains(access.address) {
+        true => cpu.system_timer_ramp(access.address).is_some_and(|(_, ramp)| ramp.ticks != 0),
+        false => !bus.is_steady(access.address) && bus.ramp(access.address, cpu.clock.cycles()).is_some(),
     }
 }

@@ -6,6 +6,7 @@ mod cortex_m;
 pub mod flow;
 mod idle;
 mod observer;
+mod polling;
 #[cfg(test)]
 mod random_tests;
 mod run;

@@ -56,7 +56,7 @@ fn a_faulting_access_changes_no_register() {
         ("vldr d0, [r0]", 0xED90_0B00, END - 4, BUS_ERROR),
     ];
     let cases = [0, IN_BLOCK].map(|vpr| faults.map(|(_, word, address, _)| case(word, address, vpr))).concat();
-    for engine in [Engine::Interp, Engine::JitEager] {
+    for engine in [Engine::Interp, Engine::JitEager, Engine::QuickEager] {
         for ((case, after), (text, .., cfsr)) in cases.iter().zip(run(&cases, engine)).zip(faults.iter().cycle()) {
             let registers =
                 |state: &State| (state.0[0], state.0[State::VPR], state.0[State::S0..State::MEMORY].to_vec());

@@ -130,11 +130,8 @@ impl Operands<'_> {
                 self.point_mostly_aligned(address, Width::Word)?;
             }
             Op::StorePair { address, .. } => self.point_mostly_aligned(address, Width::Word)?,
-            Op::LoadPc { address } if address.base == Reg::ZERO => {
-                if address.offset % 4 != 0 {
-                    return None;
-                }
-            }
+            Op::LoadPc { address } if address.base == Reg::ZERO && address.offset % 4 != 0 => return None,
+            Op::LoadPc { address } if address.base == Reg::ZERO => {}
             Op::LoadPc { address } => {
                 let at = self.point_address(address, 4).filter(|at| at % 4 == 0)?;
                 // The harness passes the address of the code just below the stack pointer.

@@ -94,6 +94,11 @@ fn compiled_code_gives_the_recorded_answers() {
     replay(Engine::JitEager, std::env::var("EMU_ONE_IN").map_or(64, |stride| stride.parse().unwrap()));
 }
 
+#[test]
+fn quick_code_gives_the_recorded_answers() {
+    replay(Engine::QuickEager, 1);
+}
+
 #[cfg(feature = "unicorn")]
 #[test]
 fn unicorn_gives_the_recorded_answers() {

@@ -1,12 +1,12 @@
 //! Arithmetic, logic, shifts and bit fields.
 
-use emu_isa::{AluOp, Amount, Condition, Operand, Otherwise, Shift, UnaryOp};
+use emu_isa::{AluOp, Condition, Operand, Otherwise, Shift, UnaryOp};
 
-use super::micro::Binary::{Add, And, Ashr, Lshr, Or, Ror, Shl, Smax, Smin, Sub, Xor};
+use super::micro::Binary::{Add, And, Ashr, Lshr, Or, Ror, Shl, Smin, Sub, Xor};
 use super::micro::{Binary, Compare, Micro, Unary};
 use crate::cpu::Reg;
 
-fn micro_shift(shift: Shift) -> Binary {
+pub fn micro_shift(shift: Shift) -> Binary {
     match shift {
         Shift::Lsl => Shl,
         Shift::Lsr => Lshr,
@@ -117,10 +117,7 @@ pub fn arithmetic<M: Micro>(e: &mut M, op: AluOp, d: Reg, n: Reg, m: Operand, se
         match op {
             AluOp::Sub => subtraction_flags(e, a, b, result),
             AluOp::Rsb => subtraction_flags(e, b, a, result),
-            AluOp::Add => {
-                let carry = e.compare(Compare::Below, result, a);
-                addition_flags(e, a, b, result, carry);
-            }
+            AluOp::Add => sum_flags(e, a, b, result),
             AluOp::Adc | AluOp::Sbc => {
                 let b = if op == AluOp::Adc { b } else { not_b };
                 let sum = e.binary(Add, a, b);
@@ -143,6 +140,20 @@ pub fn execute_comparison<M: Micro>(e: &mut M, a: M::Word, b: M::Word) {
     let difference = e.binary(Sub, a, b);
     e.set_nz(difference);
     subtraction_flags(e, a, b, difference);
+}
+
+/// Sets the flags as `CMN a, b` does.
+pub fn execute_addition<M: Micro>(e: &mut M, a: M::Word, b: M::Word) {
+    let sum = e.binary(Add, a, b);
+    e.set_nz(sum);
+    sum_flags(e, a, b, sum);
+}
+
+#[inline(always)]
+fn sum_flags<M: Micro>(e: &mut M, a: M::Word, b: M::Word, result: M::Word) {
+    let carry = e.compare(Compare::Below, result, a);
+    addition_flags(e, a, b, result, carry);
+    e.note_addition(a, b);
 }
 
 #[inline(always)]
@@ -214,32 +225,4 @@ pub fn insert<M: Micro>(e: &mut M, d: Reg, n: Reg, lsb: u32, bits: u32) {
     let placed = e.with(Shl, n, lsb);
     let result = e.merge(u32::MAX >> (32 - bits) << lsb, placed, old);
     e.set_reg(d, result);
-}
-
-pub fn shift_long<M: Micro>(e: &mut M, low: Reg, high: Reg, shift: Shift, amount: Amount) {
-    let value = e.pair(low, high);
-    let result = match amount {
-        Amount::Constant(amount) => e.long_with(micro_shift(shift), value, amount.into()),
-        Amount::Register(m) => {
-            let m = e.reg(m);
-            let zero = e.constant(0);
-            let forward = e.field(m, 0, 8, true);
-            let backward = e.binary(Sub, zero, forward);
-            let value = shift_long_if_positive(e, value, micro_shift(shift), forward);
-            shift_long_if_positive(e, value, if shift == Shift::Lsl { Lshr } else { Shl }, backward)
-        }
-    };
-    e.set_pair(low, high, result);
-}
-
-/// In two steps, because the amount may be 64.
-fn shift_long_if_positive<M: Micro>(e: &mut M, value: M::Long, op: Binary, amount: M::Word) -> M::Long {
-    let amount = e.with(Smax, amount, 0);
-    let amount = e.with(Smin, amount, 64);
-    let first = e.with(Lshr, amount, 1);
-    let second = e.binary(Sub, amount, first);
-    [first, second].into_iter().fold(value, |value, step| {
-        let step = e.widen(step, false);
-        e.long(op, value, step)
-    })
 }

@@ -2,8 +2,8 @@
 
 use emu_isa::{Address, Indexing};
 
-use super::micro::Binary::{Add, Shl};
-use super::micro::{Indirect, Micro};
+use super::micro::Binary::{Add, And, Shl};
+use super::micro::{Compare, Indirect, Micro, Sticky};
 use crate::bus::Width;
 use crate::cpu::Reg;
 
@@ -150,4 +150,64 @@ pub fn store_multiple<M: Micro>(
     e.store_words(resolved.address, &values[..list.count_ones() as usize])?;
     resolved.write_back(e);
     Ok(())
+}
+
+fn aligned_address<M: Micro>(e: &mut M, n: Reg, offset: u16, width: Width) -> Result<M::Word, M::Abort> {
+    let base = e.reg(n);
+    let address = e.with(Add, base, offset.into());
+    e.check_alignment(address, width)?;
+    Ok(address)
+}
+
+/// With one core and no write buffer, an ordered access differs from a plain one only in that it must be aligned.
+pub fn load_ordered<M: Micro>(
+    e: &mut M,
+    t: Reg,
+    n: Reg,
+    offset: u16,
+    width: Width,
+    exclusive: bool,
+) -> Result<(), M::Abort> {
+    let address = aligned_address(e, n, offset, width)?;
+    let value = e.load(address, width, false)?;
+    if exclusive {
+        let one = e.constant(1);
+        e.set_sticky(Sticky::MonitorAddress, address);
+        e.set_sticky(Sticky::MonitorIsExclusive, one);
+    }
+    e.set_reg(t, value);
+    Ok(())
+}
+
+pub fn store_ordered<M: Micro>(e: &mut M, t: Reg, n: Reg, offset: u16, width: Width) -> Result<(), M::Abort> {
+    let address = aligned_address(e, n, offset, width)?;
+    let value = e.reg(t);
+    e.store(address, width, value)
+}
+
+pub fn store_exclusive<M: Micro>(
+    e: &mut M,
+    [t, n, status]: [Reg; 3],
+    offset: u16,
+    width: Width,
+) -> Result<(), M::Abort> {
+    let address = aligned_address(e, n, offset, width)?;
+    let held = e.sticky(Sticky::MonitorAddress);
+    let is_same = e.compare(Compare::Equal, address, held);
+    let is_exclusive = e.sticky(Sticky::MonitorIsExclusive);
+    let passes = e.binary(And, is_same, is_exclusive);
+    let passes = e.is_usually(passes);
+    if passes {
+        let value = e.reg(t);
+        e.store(address, width, value)?;
+    }
+    open_monitor(e);
+    let failed = e.constant(u32::from(!passes));
+    e.set_reg(status, failed);
+    Ok(())
+}
+
+pub fn open_monitor<M: Micro>(e: &mut M) {
+    let zero = e.constant(0);
+    e.set_sticky(Sticky::MonitorIsExclusive, zero);
 }

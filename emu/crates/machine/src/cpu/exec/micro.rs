@@ -1,12 +1,14 @@
 //! The micro-operations in which each scalar instruction is written, once.
 //!
-//! The interpreter carries them out on numbers; the JIT turns the same calls into host code.
+//! The interpreter carries them out on numbers; the compilers turn the same calls into host code.
 //! An instruction changes no register until its last fallible micro-operation is behind it.
+
+use std::mem::offset_of;
 
 use emu_isa::{Condition, Op};
 
 use crate::bus::Width;
-use crate::cpu::Reg;
+use crate::cpu::{Cpu, Reg};
 
 /// Shift amounts are taken modulo the width. Division by zero gives zero, and overflow wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,20 @@ impl Binary {
             Self::Udiv => a.checked_div(b).unwrap_or(0),
         }
     }
+
+    #[inline(always)]
+    pub fn apply_to_longs(self, a: u64, b: u64) -> u64 {
+        match self {
+            Self::Add => a.wrapping_add(b),
+            Self::Sub => a.wrapping_sub(b),
+            Self::Mul => a.wrapping_mul(b),
+            Self::Or => a | b,
+            Self::Shl => a.wrapping_shl(b as u32),
+            Self::Lshr => a.wrapping_shr(b as u32),
+            Self::Ashr => (a as i64).wrapping_shr(b as u32) as u64,
+            _ => unreachable!("no instruction applies {self:?} to 64 bits"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +76,20 @@ pub enum Unary {
     SignExtendHalf,
 }
 
+impl Unary {
+    #[inline(always)]
+    pub fn apply(self, a: u32) -> u32 {
+        match self {
+            Self::Not => !a,
+            Self::CountLeadingZeros => a.leading_zeros(),
+            Self::ReverseBits => a.reverse_bits(),
+            Self::ReverseBytes => a.swap_bytes(),
+            Self::SignExtendByte => a as i8 as u32,
+            Self::SignExtendHalf => a as i16 as u32,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compare {
     Equal,
@@ -67,6 +97,19 @@ pub enum Compare {
     Below,
     AtLeast,
     SignedLess,
+}
+
+impl Compare {
+    #[inline(always)]
+    pub fn holds(self, a: u32, b: u32) -> bool {
+        match self {
+            Self::Equal => a == b,
+            Self::NotEqual => a != b,
+            Self::Below => a < b,
+            Self::AtLeast => a >= b,
+            Self::SignedLess => (a as i32) < b as i32,
+        }
+    }
 }
 
 /// What an indirect branch does with its target's bit 0, and whether it must land on a BTI.
@@ -82,11 +125,27 @@ pub enum Indirect {
     Call,
 }
 
-/// The value of [`Micro::sticky`] that is meant.
+/// A word of state that few instructions change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sticky {
     Saturated,
     GreaterOrEqual,
+    MonitorAddress,
+    MonitorIsExclusive,
+}
+
+impl Sticky {
+    pub const ALL: [Self; 4] = [Self::Saturated, Self::GreaterOrEqual, Self::MonitorAddress, Self::MonitorIsExclusive];
+
+    /// Where the core keeps it.
+    pub fn offset(self) -> usize {
+        match self {
+            Self::Saturated => offset_of!(Cpu, flags.q),
+            Self::GreaterOrEqual => offset_of!(Cpu, flags.ge),
+            Self::MonitorAddress => offset_of!(Cpu, monitor.address),
+            Self::MonitorIsExclusive => offset_of!(Cpu, monitor.is_exclusive),
+        }
+    }
 }
 
 /// Truth values are words that hold 0 or 1.
@@ -117,6 +176,8 @@ pub trait Micro: Sized {
     fn set_overflow(&mut self, overflow: Self::Word);
     /// Says that the flags just set are those of `a - b`, so that a condition can be one comparison.
     fn note_subtraction(&mut self, _a: Self::Word, _b: Self::Word) {}
+    /// The same for `a + b`.
+    fn note_addition(&mut self, _a: Self::Word, _b: Self::Word) {}
     fn sticky(&mut self, flag: Sticky) -> Self::Word;
     fn set_sticky(&mut self, flag: Sticky, value: Self::Word);
     /// FPSCR.LTPSIZE, on which compiled code is specialised.
@@ -129,11 +190,18 @@ pub trait Micro: Sized {
     fn load_words(&mut self, address: Self::Word, words: &mut [Self::Word]) -> Result<(), Self::Abort>;
     fn store_words(&mut self, address: Self::Word, words: &[Self::Word]) -> Result<(), Self::Abort>;
 
+    fn check_alignment(&mut self, address: Self::Word, width: Width) -> Result<(), Self::Abort>;
     fn check_stack_limit(&mut self, new_sp: Self::Word) -> Result<(), Self::Abort>;
     fn check_divisor(&mut self, divisor: Self::Word) -> Result<(), Self::Abort>;
     fn require_fp(&mut self) -> Result<(), Self::Abort>;
     /// A plain loop must not end while the FP context in use is tail-predicated.
     fn check_not_tail_predicated(&mut self) -> Result<(), Self::Abort>;
+
+    /// Does `body`, which has nothing fallible in it and sets none of NZCV, if `condition` holds. No value that was
+    /// read from a register before it may be used after it.
+    fn when(&mut self, condition: Self::Word, body: impl FnOnce(&mut Self));
+    /// Whether `condition` holds. Compiled code takes it that it does, and else gives up, so this counts as fallible.
+    fn is_usually(&mut self, condition: Self::Word) -> bool;
 
     /// The address of the next instruction in memory.
     fn next_address(&self) -> u32;

@@ -4,14 +4,15 @@ mod alu;
 mod branch;
 pub mod fp;
 mod load_store;
+mod long_shift;
 pub mod micro;
 mod multiply;
 pub mod mve;
 mod packed;
 mod routine;
 
-pub use alu::execute_comparison;
-use emu_isa::Op;
+pub use alu::{execute_addition, execute_comparison};
+use emu_isa::{AccessKind, Op};
 use micro::Micro;
 pub use routine::routine;
 
@@ -37,7 +38,8 @@ pub fn execute<M: Micro>(e: &mut M, op: &Op) -> Result<(), M::Abort> {
             e.set_reg(d, field);
         }
         Op::InsertField { d, n, lsb, bits } => alu::insert(e, d, n, lsb.into(), bits.into()),
-        Op::ShiftLong { low, high, shift, amount } => alu::shift_long(e, low, high, shift, amount),
+        Op::ShiftLong { low, high, shift, amount } => long_shift::plain(e, low, high, shift, amount),
+        Op::ShiftRounding(shift) => long_shift::rounding(e, shift),
 
         Op::Multiply { d, n, m, a, subtract, set_flags } => multiply::word(e, [d, n, m, a], subtract, set_flags),
         Op::MultiplyLong { low, high, n, m, product, addend } => multiply::long(e, [low, high, n, m], product, addend),
@@ -70,6 +72,16 @@ pub fn execute<M: Micro>(e: &mut M, op: &Op) -> Result<(), M::Abort> {
             load_store::store_multiple(e, n, list, descending, write_back)?
         }
 
+        Op::LoadSpecial { t, n, offset, width, kind: kind @ (AccessKind::Ordered | AccessKind::Exclusive), .. } => {
+            load_store::load_ordered(e, t, n, offset, width, kind == AccessKind::Exclusive)?
+        }
+        Op::StoreSpecial { t, n, offset, width, kind: AccessKind::Ordered, .. } => {
+            load_store::store_ordered(e, t, n, offset, width)?
+        }
+        Op::StoreSpecial { t, n, offset, width, status, kind: AccessKind::Exclusive } => {
+            load_store::store_exclusive(e, [t, n, status], offset, width)?
+        }
+        Op::ClearExclusive => load_store::open_monitor(e),
         Op::Branch { condition, target } => branch::direct(e, condition, target),
         Op::BranchOnZero { n, if_zero, target } => branch::on_zero(e, n, if_zero, target),
         Op::Call { target } => branch::call(e, target),

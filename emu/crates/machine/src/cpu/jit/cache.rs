@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::region::{Compiled, EntryKey, LINKS, Link};
 use crate::bus::Memory;
-use crate::cpu::Cpu;
-use crate::cpu::blocks::Blocks;
+use crate::cpu::blocks::BlockId;
 
 /// Past this much host code, all of it is dropped and what is still hot is compiled again.
 const MAX_CODE_BYTES: usize = 64 << 20;
 const PAGE: usize = 4096;
+const MAX_REGIONS_AT_ENTRY: usize = 16;
 
 /// How often an exit has been taken lately.
 #[derive(Clone, Copy, Default)]
@@ -27,13 +27,12 @@ pub struct CachedRegion {
 
 pub struct Cache {
     pub regions: Vec<CachedRegion>,
-    by_key: FxHashMap<EntryKey, usize>,
+    /// Oldest first. There are several where overlays share an address.
+    by_key: FxHashMap<EntryKey, Vec<usize>>,
     /// Never moved, because compiled code holds its address.
     links: Box<[Link]>,
     /// The indices of the links in use, so that unlinking costs no more than linking did.
     linked: Vec<usize>,
-    /// Every linked region was found fetchable in this protection epoch.
-    epoch: u64,
     code_bytes: usize,
     pub sites: u32,
 }
@@ -41,15 +40,7 @@ pub struct Cache {
 impl Default for Cache {
     fn default() -> Self {
         let links = vec![Link::EMPTY; LINKS].into();
-        Self {
-            regions: Vec::new(),
-            by_key: FxHashMap::default(),
-            links,
-            linked: Vec::new(),
-            epoch: 0,
-            code_bytes: 0,
-            sites: 0,
-        }
+        Self { regions: Vec::new(), by_key: FxHashMap::default(), links, linked: Vec::new(), code_bytes: 0, sites: 0 }
     }
 }
 
@@ -65,42 +56,31 @@ impl Cache {
     }
 
     pub fn get(&self, key: EntryKey) -> Option<&CachedRegion> {
-        self.by_key.get(&key).map(|index| &self.regions[*index])
+        Some(&self.regions[*self.by_key.get(&key)?.last()?])
     }
 
-    /// Puts the region at `key` in the link table, if there is one and the core may still fetch all of it.
-    pub fn link(&mut self, key: EntryKey, blocks: &Blocks, cpu: &Cpu, memory: &Memory) -> bool {
-        let Some(CachedRegion { compiled, .. }) = self.get(key) else { return false };
-        if !compiled.blocks.iter().all(|id| blocks[*id].is_fetchable(cpu, memory)) {
-            self.retire(key);
-            return false;
-        }
-        let link = Link { key, code: compiled.code.address() };
+    /// Puts a region at `key` in the link table, if there is one whose blocks are all `usable`, and gives those.
+    pub fn link(&mut self, key: EntryKey, mut usable: impl FnMut(BlockId) -> bool) -> Option<&[BlockId]> {
+        let mut candidates = self.by_key.get(&key)?.iter().rev().map(|index| &self.regions[*index].compiled);
+        let compiled = candidates.find(|compiled| compiled.blocks.iter().all(|id| usable(*id)))?;
         let index = key.link_index();
         if self.links[index].code == Link::EMPTY.code {
             self.linked.push(index);
         }
-        self.links[index] = link;
-        true
+        self.links[index] = Link { key, code: compiled.code.address() };
+        Some(&compiled.blocks)
     }
 
-    fn unlink_all(&mut self) {
+    pub fn unlink_all(&mut self) {
         for index in self.linked.drain(..) {
             self.links[index] = Link::EMPTY;
         }
     }
 
-    #[inline(always)]
-    pub fn follow_protection(&mut self, epoch: u64) {
-        if self.epoch != epoch {
-            self.epoch = epoch;
-            self.unlink_all();
-        }
-    }
-
-    /// Makes room for a new region at `key`. The old one's code stays until the cache is cleared.
-    pub fn retire(&mut self, key: EntryKey) {
-        self.by_key.remove(&key);
+    /// The region is never linked again. Its code stays until the cache is cleared.
+    pub fn retire(&mut self, region: usize) {
+        let key = self.regions[region].key;
+        self.by_key.entry(key).or_default().retain(|other| *other != region);
         self.links[key.link_index()].key = Link::EMPTY.key;
     }
 
@@ -111,7 +91,11 @@ impl Cache {
             return false;
         }
         self.sites += compiled.sites;
-        self.by_key.insert(key, self.regions.len());
+        let others = self.by_key.entry(key).or_default();
+        if others.len() == MAX_REGIONS_AT_ENTRY {
+            others.remove(0);
+        }
+        others.push(self.regions.len());
         self.regions.push(CachedRegion {
             key,
             exit_counts: vec![ExitCount::default(); compiled.exits.len()],

@@ -1,128 +1,119 @@
-//! Compiles hot regions to host code with Cranelift, and runs them.
+//! Chooses, block by block, among the interpreter, the quick tier and Cranelift's regions.
 //!
-//! Compiled code handles only the common case. It keeps guest registers in host registers but also writes each result
-//! through to the core's state, so it can give up before any instruction, which the interpreter then runs. That is how
-//! faults stay precise and counts exact, and why it does not matter when a region's compilation finishes.
+//! Compiled code handles only the common case, and can give up before any instruction, which the interpreter then runs.
+//! That is how faults stay precise and counts exact, and why it does not matter when a compilation finishes.
 
 mod cache;
 mod compiler;
+mod fetch_guard;
 mod graph;
 mod lower;
 mod native;
 mod plan;
+mod promotion;
+mod quick;
 mod region;
+mod regions;
 
-use std::sync::Arc;
-
-use cache::{Cache, ExitCount};
-use compiler::{Background, CompileError};
-use cranelift_codegen::isa::TargetIsa;
-use native::{DispatchState, HostCode};
-use plan::{Addresses, Plan};
-use region::{Compiled, EntryKey, ExitReason, Hint, Mode, RegionExit};
-use rustc_hash::{FxHashMap, FxHashSet};
+use fetch_guard::FetchGuard;
+use promotion::{Promotion, Thresholds};
+pub use quick::UnitId;
+use quick::{Outcome, Quick, Refusal};
+use region::{Compiled, EntryKey};
+use regions::{Regions, entry_key};
 
 use super::blocks::{BlockId, Blocks};
-use super::interp::{self, SPECIAL_TARGETS};
-use super::{Cpu, Trap};
+use super::{Cpu, Trap, interp};
 use crate::bus::Bus;
 use crate::identity::Identity;
 
-/// How many times a block is interpreted before a region is compiled from it.
-pub const HOT: u32 = 800;
-/// A loop that has turned this often is worth compiling however short the run has been.
-const VERY_HOT: u32 = 50_000;
-/// A region ends where another of more instructions than this begins, rather than copy it.
-const WORTH_COPYING: usize = 48;
-/// An exit that is taken this often, at least once in `FREQUENT_EXIT_GAP` instructions, gets its region recompiled.
-const FREQUENT_EXIT: u32 = 256;
-const FREQUENT_EXIT_GAP: u64 = 1000;
-/// Blocks this near the deadline are interpreted because no region fits, which says nothing of their heat.
-const NEAR_DEADLINE: u64 = 64;
-
-/// When to compile. A block is hot once it has been interpreted `hot` times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
-    /// On another thread: very hot code, and hot code once the core has run `after` instructions.
-    Background { hot: u32, after: u64 },
-    /// For tests: hot code, at once.
-    Immediate { hot: u32 },
+/// When to compile.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    /// A block gets quick code once it has been interpreted this often.
+    warm: Option<u32>,
+    /// The most instructions that quick code runs before it shows where it is.
+    stay: u32,
+    promotion: Thresholds,
+    /// For tests: a region is compiled at once from a block that has been interpreted this often.
+    hot: Option<u32>,
 }
 
 impl Policy {
-    fn is_background(self) -> bool {
-        matches!(self, Self::Background { .. })
+    const NEVER: Thresholds = Thresholds { waste: u32::MAX, survey: 0, patience: 0 };
+
+    pub const USUAL: Self = Self {
+        warm: Some(4),
+        stay: 1 << 14,
+        promotion: Thresholds { waste: 200_000, survey: 1000, patience: 2_000_000 },
+        hot: None,
+    };
+    /// So that a short program reaches every tier.
+    pub const EARLY: Self = Self {
+        warm: Some(1),
+        stay: 100,
+        promotion: Thresholds { waste: 60, survey: 20, patience: u64::MAX },
+        hot: None,
+    };
+
+    pub fn quick_only(warm: u32) -> Self {
+        Self { warm: Some(warm), promotion: Self::NEVER, ..Self::USUAL }
+    }
+
+    pub fn regions_only(hot: u32) -> Self {
+        Self { warm: None, promotion: Self::NEVER, hot: Some(hot), ..Self::USUAL }
     }
 }
 
-/// What is made only when the first region gets hot, so that short runs pay nothing.
-struct Tools {
-    isa: Arc<dyn TargetIsa>,
-    trampoline: HostCode,
-    background: Option<Background>,
-    /// Identifies the memory that all regions are compiled for.
-    memory: Identity,
-}
-
-/// The region that the compiler's thread is working on.
-#[derive(Clone, Copy)]
-struct InFlight {
-    key: EntryKey,
-    /// The cache has been cleared since it was planned, so its code, block ids and site numbers may all be wrong.
-    stale: bool,
-}
-
-/// What the compiler has done so far.
+/// What the compilers have done so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Statistics {
-    /// Regions that went into the cache.
-    pub installed: u64,
-    /// Regions that were stale by the time they were compiled.
-    pub discarded: u64,
-    /// Instructions that ran inside regions.
-    pub instructions: u64,
+    pub quick_blocks: u64,
+    /// How many times quick code was entered, and how many instructions ran before it left.
+    pub quick_stays: u64,
+    pub quick_instructions: u64,
+    pub regions: u64,
+    /// Regions whose code had been overwritten by the time they were compiled.
+    pub outdated_regions: u64,
+    pub region_stays: u64,
+    pub region_instructions: u64,
 }
 
 pub struct Jit {
     policy: Policy,
-    threshold: u32,
-    tools: Option<Tools>,
-    cache: Cache,
-    frame: Box<DispatchState>,
-    hints: FxHashMap<u32, Hint>,
-    /// Entries that could not be compiled.
-    refused: FxHashSet<EntryKey>,
-    in_flight: Option<InFlight>,
-    /// The generation of the blocks that the regions were made from.
+    /// Made when the first block gets warm.
+    quick: Option<Quick>,
+    regions: Regions,
+    promotion: Promotion,
+    guard: FetchGuard,
+    /// The generation of the blocks that the code was made from.
     generation: u64,
+    /// The memory that the code is for.
+    memory: Option<Identity>,
     /// The flow that the regions record to. They hold addresses in it, so they run with no other.
     flow: Option<Identity>,
     pub statistics: Statistics,
 }
 
-/// The key of a region that could start here.
-#[inline(always)]
-fn entry_key(cpu: &Cpu) -> Option<EntryKey> {
-    let mode = Mode::of(cpu);
-    if cpu.it.is_active() || mode.vpt != 0 || cpu.strict {
-        return None;
+impl Drop for Jit {
+    fn drop(&mut self) {
+        tracing::debug!("{:?}", self.statistics);
     }
-    Some(EntryKey::new(cpu.pc | 1, cpu.context, mode.ltpsize))
 }
 
 impl Jit {
-    pub fn new(policy: Policy) -> Self {
-        let (Policy::Background { hot, .. } | Policy::Immediate { hot }) = policy;
+    pub fn new(mut policy: Policy) -> Self {
+        if !quick::IS_SUPPORTED {
+            policy.warm = None;
+        }
         Self {
             policy,
-            threshold: hot,
-            tools: None,
-            cache: Cache::default(),
-            frame: Box::default(),
-            hints: FxHashMap::default(),
-            refused: FxHashSet::default(),
-            in_flight: None,
+            quick: None,
+            regions: Regions::default(),
+            promotion: Promotion::new(policy.promotion),
+            guard: FetchGuard::default(),
             generation: 0,
+            memory: None,
             flow: None,
             statistics: Statistics::default(),
         }
@@ -130,22 +121,26 @@ impl Jit {
 
     /// Runs to the deadline or a trap. Panics if `bus` is not the one that the code was compiled for.
     pub fn run(&mut self, blocks: &mut Blocks, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
-        if let Some(tools) = &self.tools {
-            assert_eq!(tools.memory, bus.memory.identity(), "the code is for another memory");
-        }
+        let memory = bus.memory.identity();
+        assert!(*self.memory.get_or_insert(memory) == memory, "the code is for another memory");
         if self.flow != cpu.flow.identity() {
-            self.clear(bus);
             self.flow = cpu.flow.identity();
+            blocks.clear();
         }
         self.follow_blocks(blocks, bus);
-        self.cache.follow_protection(cpu.system.protection_epoch);
+
+        let mut has_left_region = false;
         while cpu.clock.instructions < cpu.deadline {
+            if self.guard.check(blocks, cpu, &bus.memory) {
+                self.follow_blocks(blocks, bus);
+            }
             let mut key = entry_key(cpu);
             let before = cpu.clock.instructions;
-            if let Some(exit) = key.and_then(|key| self.enter(key, cpu, bus)) {
-                let may_enter_again = self.take_exit(exit, cpu, bus);
-                self.statistics.instructions += cpu.clock.instructions - before;
-                if may_enter_again? {
+            if let Some(outcome) = key.and_then(|key| self.regions.run(key, cpu, bus)) {
+                self.statistics.region_stays += 1;
+                self.statistics.region_instructions += cpu.clock.instructions - before;
+                has_left_region = true;
+                if outcome? {
                     continue;
                 }
                 key = None;
@@ -156,217 +151,212 @@ impl Jit {
                 return Err(Trap::HostBreakpoint);
             }
             if let Some(key) = key {
-                if blocks[id].heat >= self.threshold && self.heat_up(key, id, blocks, cpu, bus) {
+                if blocks[id].is_entry && self.link_region(key, blocks, cpu, bus) {
                     continue;
                 }
-                if blocks[id].is_entry && self.cache.link(key, blocks, cpu, &bus.memory) {
-                    continue;
+                if std::mem::take(&mut has_left_region) {
+                    self.promotion.note_crossing(id, &mut blocks[id]);
                 }
             }
-            let block = &mut blocks[id];
-            if cpu.deadline - cpu.clock.instructions > NEAR_DEADLINE {
-                block.heat = block.heat.saturating_add(1);
+            if self.has_compiling_to_do() && self.compile_regions(key, id, blocks, cpu, bus) {
+                self.follow_blocks(blocks, bus);
+                continue;
             }
-            interp::run(cpu, bus, &block.insns)?;
+            self.run_block(id, blocks, cpu, bus)?;
         }
         Ok(())
     }
 
+    /// Runs at least the first instruction of the block at the PC.
     #[inline(always)]
-    fn follow_blocks(&mut self, blocks: &Blocks, bus: &mut Bus) {
-        if self.generation != blocks.generation() {
-            self.generation = blocks.generation();
-            self.clear(bus);
+    fn run_block(&mut self, id: BlockId, blocks: &mut Blocks, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
+        let block = &mut blocks[id];
+        let remaining = cpu.deadline - cpu.clock.instructions;
+        if remaining <= block.insns.len() as u64 {
+            return interp::run(cpu, bus, &block.insns);
+        }
+        if !self.promotion.is_surveying() {
+            if let Some(unit) = block.quick {
+                return self.run_quick(unit, remaining, blocks, cpu, bus);
+            }
+            // Quick code records no flow, and must not hide a region's entry.
+            if self.policy.warm.is_some_and(|warm| block.heat >= warm) && !block.is_entry && self.flow.is_none() {
+                return self.compile_quick(id, blocks, cpu, bus);
+            }
+            self.promotion.note_interpreted(id, block);
+        }
+        block.heat = block.heat.saturating_add(1);
+        interp::run(cpu, bus, &block.insns)
+    }
+
+    #[inline(always)]
+    fn run_quick(
+        &mut self,
+        unit: UnitId,
+        remaining: u64,
+        blocks: &mut Blocks,
+        cpu: &mut Cpu,
+        bus: &mut Bus,
+    ) -> Result<(), Trap> {
+        let quick = self.quick.as_mut().expect("a block has quick code only while the tier is there");
+        let budget = remaining.min(self.policy.stay.into()) as u32;
+        let before = cpu.clock.instructions;
+        let outcome = quick.run((unit, budget), blocks, &mut self.promotion, cpu, bus);
+        self.statistics.quick_stays += 1;
+        self.statistics.quick_instructions += cpu.clock.instructions - before;
+        match outcome? {
+            Outcome::Left => {}
+            Outcome::BudgetSpent(id) => self.promotion.note_sample(id, &mut blocks[id], budget),
+            Outcome::Outdated(id) => self.remove_quick(id, blocks, bus),
+        }
+        Ok(())
+    }
+
+    /// Interprets the block once more, to learn its windows and its likely successor, and then compiles it.
+    #[inline(never)]
+    fn compile_quick(&mut self, id: BlockId, blocks: &mut Blocks, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
+        if self.quick.is_none() {
+            match Quick::new() {
+                Ok(quick) => self.quick = Some(quick),
+                Err(error) => self.handle_refusal(Refusal::Memory(error), blocks, bus),
+            }
+        }
+        let Some(quick) = &mut self.quick else { return Ok(()) };
+        self.guard.watch(id, &mut blocks[id], cpu, &bus.memory);
+        let mut went_to = None;
+        if self.policy.warm != Some(0) {
+            // If that overwrites the block or changes its rights, the slice ends, and the next one drops the code.
+            quick.observe(&blocks[id], cpu, bus)?;
+            went_to = Some(cpu.pc);
+        }
+        self.statistics.quick_blocks += 1;
+        if let Err(refusal) = quick.compile(id, &mut blocks[id], went_to) {
+            self.handle_refusal(refusal, blocks, bus);
+        }
+        Ok(())
+    }
+
+    fn remove_quick(&mut self, id: BlockId, blocks: &mut Blocks, bus: &mut Bus) {
+        if let Some(quick) = &mut self.quick
+            && let Err(error) = quick.remove(&mut blocks[id])
+        {
+            self.handle_refusal(Refusal::Memory(error), blocks, bus);
         }
     }
 
     #[cold]
-    fn clear(&mut self, bus: &mut Bus) {
-        self.cache.clear(&mut bus.memory);
-        if let Some(in_flight) = &mut self.in_flight {
-            in_flight.stale = true;
+    fn handle_refusal(&mut self, refusal: Refusal, blocks: &mut Blocks, bus: &mut Bus) {
+        if let Refusal::Memory(error) = refusal {
+            tracing::warn!("the host gives no executable memory, so the run will be slow: {error}");
+            self.quick = None;
+            self.policy.warm = None;
         }
+        blocks.clear();
+        self.follow_blocks(blocks, bus);
     }
 
-    /// Runs the region at `key`, if it is linked. Returns `None` if it is not, or else the number of the exit taken.
-    #[allow(unsafe_code)]
+    /// Makes sure that no code runs whose block has been dropped.
     #[inline(always)]
-    fn enter(&mut self, key: EntryKey, cpu: &mut Cpu, bus: &mut Bus) -> Option<u64> {
-        let code = self.cache.linked_code(key)?;
-        let tools = self.tools.as_ref()?;
-        // SAFETY: the cache links only regions that it owns, and unlinks them before it drops them or their site
-        // windows. `plan` gave each this frame and this link table, which never move. `run` has checked that the
-        // memory and the flow are those that they were compiled for.
-        Some(unsafe { native::enter(&tools.trampoline, code, &mut self.frame, cpu, bus) })
-    }
-
-    /// Completes the core's state after an exit. Returns false if the interpreter must run the next instruction.
-    fn take_exit(&mut self, number: u64, cpu: &mut Cpu, bus: &mut Bus) -> Result<bool, Trap> {
-        let region = (number >> 32) as usize;
-        let index = number as u32 as usize;
-        let RegionExit { cause, pc, it, uncounted } = self.cache.regions[region].compiled.exits[index];
-        if cause == ExitReason::Routine {
-            self.cache.follow_protection(cpu.system.protection_epoch);
-            return self.frame.trap.take().map_or(Ok(true), Err);
+    fn follow_blocks(&mut self, blocks: &mut Blocks, bus: &mut Bus) {
+        if self.generation != blocks.generation() {
+            self.generation = blocks.generation();
+            self.clear(bus);
         }
-        cpu.pc = pc;
-        cpu.it = it;
-        cpu.clock.instructions = self.frame.deadline.wrapping_add_signed(i64::from(uncounted) - self.frame.remaining);
-        let address = self.frame.address;
-        let (resolved, hint) = match cause {
-            ExitReason::Edge | ExitReason::Routine => return Ok(true),
-            ExitReason::Interpret => return Ok(cpu.clock.instructions >= cpu.deadline),
-            ExitReason::Indirect(kind) => {
-                cpu.branch_indirect(address, kind);
-                cpu.retire(it);
-                return Ok(true);
-            }
-            ExitReason::Window { site, direction, size } => {
-                if !bus.memory.is_direct(cpu.context, direction, address, size as usize) {
-                    cpu.open_window(bus, address, direction);
-                }
-                let opened =
-                    site.is_some_and(|site| bus.memory.open_site(site as usize, cpu.context, direction, address, size));
-                (opened, if opened { Hint::SharedWindow } else { Hint::Routine })
-            }
-            ExitReason::FpMode if !self.hints.contains_key(&pc) => (false, Hint::TrackInexact),
-            ExitReason::FpMode | ExitReason::Operands => (false, Hint::Routine),
-        };
-        self.count_exit(region, index, hint, cpu);
-        Ok(resolved)
-    }
-
-    /// Has a region recompiled with `hint` if it keeps leaving at the same instruction.
-    fn count_exit(&mut self, region: usize, index: usize, hint: Hint, cpu: &Cpu) {
-        let region = &mut self.cache.regions[region];
-        let count = &mut region.exit_counts[index];
-        count.taken += 1;
-        if count.taken < FREQUENT_EXIT {
-            return;
-        }
-        let elapsed = cpu.clock.instructions.saturating_sub(count.since);
-        *count = ExitCount { taken: 0, since: cpu.clock.instructions };
-        if elapsed < u64::from(FREQUENT_EXIT) * FREQUENT_EXIT_GAP {
-            self.hints.insert(cpu.pc, hint);
-            let key = region.key;
-            self.cache.retire(key);
+        while let Some(id) = blocks.take_dropped() {
+            self.forget_block(id, blocks, bus);
         }
     }
 
-    /// The block at the PC is hot. Returns true if the cache has changed.
+    #[cold]
+    fn forget_block(&mut self, id: BlockId, blocks: &mut Blocks, bus: &mut Bus) {
+        self.guard.forget(id, &blocks[id]);
+        // The regions that are still good are linked again as they are reached.
+        self.regions.cache.unlink_all();
+        self.remove_quick(id, blocks, bus);
+    }
+
+    #[cold]
+    fn clear(&mut self, bus: &mut Bus) {
+        self.regions.clear(bus);
+        self.promotion.forget();
+        self.guard = FetchGuard::default();
+        if let Some(quick) = &mut self.quick {
+            quick.clear();
+        }
+    }
+
     #[inline(never)]
-    fn heat_up(&mut self, key: EntryKey, id: BlockId, blocks: &mut Blocks, cpu: &Cpu, bus: &mut Bus) -> bool {
-        let is_early = matches!(self.policy, Policy::Background { after, .. } if cpu.clock.instructions < after);
-        if is_early && blocks[id].heat < VERY_HOT {
-            return false;
+    fn link_region(&mut self, key: EntryKey, blocks: &mut Blocks, cpu: &Cpu, bus: &mut Bus) -> bool {
+        let memory = &mut bus.memory;
+        let usable = |id| blocks.revive(id, memory) && (blocks[id].is_compiled || blocks[id].is_fetchable(cpu, memory));
+        let Some(parts) = self.regions.cache.link(key, usable) else { return false };
+        for id in parts {
+            self.guard.watch(*id, &mut blocks[*id], cpu, memory);
         }
-        if let Some(in_flight) = self.in_flight {
-            return self.collect(in_flight, blocks, bus);
-        }
-        if self.cache.get(key).is_some() || self.refused.contains(&key) || cpu.pc >= SPECIAL_TARGETS {
-            return false;
-        }
-        if let Err(error) = self.make_tools(bus) {
-            tracing::warn!("only the interpreter can run here: {error}");
-            self.threshold = u32::MAX;
-        }
-        let plan = self.plan(id, blocks, cpu, bus);
-        if plan.blocks.is_empty() {
-            return false;
-        }
-        let Some(tools) = &self.tools else { return false };
-        if let Some(background) = &tools.background {
-            if background.plans.send(plan).is_ok() {
-                self.in_flight = Some(InFlight { key, stale: false });
-            }
-            return false;
-        }
-        let result = compiler::compile(&*tools.isa, &plan);
-        self.install(key, result, blocks, bus)
+        true
     }
 
-    fn background(&self) -> Option<&Background> {
-        self.tools.as_ref()?.background.as_ref()
+    #[inline(always)]
+    fn has_compiling_to_do(&self) -> bool {
+        self.promotion.has_candidate()
+            || self.regions.is_compiling()
+            || self.regions.retired.is_some()
+            || self.policy.hot.is_some()
     }
 
-    /// Takes the region from the compiler's thread, if it is ready. Returns true if the cache has changed.
-    fn collect(&mut self, in_flight: InFlight, blocks: &mut Blocks, bus: &mut Bus) -> bool {
-        let Some(background) = self.background() else { return false };
-        let Ok(result) = background.results.try_recv() else { return false };
-        self.in_flight = None;
-        if in_flight.stale {
-            self.statistics.discarded += 1;
+    /// The core is at the block `id`. Returns true if there is a new region.
+    #[inline(never)]
+    fn compile_regions(
+        &mut self,
+        key: Option<EntryKey>,
+        id: BlockId,
+        blocks: &mut Blocks,
+        cpu: &Cpu,
+        bus: &mut Bus,
+    ) -> bool {
+        if let Some(entry) = self.regions.retired.take() {
+            self.promotion.note_retired(entry, &mut blocks[entry]);
+        }
+        if self.regions.is_compiling() {
+            let Some((key, compiled)) = self.regions.collect(self.promotion.is_worth_waiting()) else { return false };
+            self.install_region(key, compiled, blocks, bus);
+            return true;
+        }
+        let is_due = match self.policy.hot {
+            Some(hot) => blocks[id].heat >= hot,
+            None => self.promotion.survey(id, blocks, cpu.clock.instructions),
+        };
+        let Some(key) = key else { return false };
+        if !is_due {
             return false;
         }
-        self.install(in_flight.key, result, blocks, bus)
+        let warm = self.policy.warm.unwrap_or(0);
+        let Some(compiled) = self.regions.compile(key, (id, warm), self.policy.hot.is_none(), blocks, cpu, bus) else {
+            return false;
+        };
+        self.install_region(key, compiled, blocks, bus);
+        true
+    }
+
+    fn install_region(&mut self, key: EntryKey, compiled: Compiled, blocks: &mut Blocks, bus: &mut Bus) {
+        let entry = compiled.blocks[0];
+        self.statistics.regions += 1;
+        self.statistics.outdated_regions += u64::from(!compiled.blocks.iter().all(|id| blocks.is_alive(*id)));
+        for id in &compiled.blocks {
+            blocks[*id].waste = 0;
+        }
+        self.promotion.forget();
+        if self.regions.cache.insert(key, compiled, &mut bus.memory) {
+            blocks[entry].is_entry = true;
+            self.remove_quick(entry, blocks, bus);
+        } else {
+            blocks.clear();
+        }
     }
 
     /// Waits until the region in flight is compiled, and leaves it to be collected. Returns false if there is none.
     #[cfg(test)]
     pub fn wait_for_compiler(&self) -> bool {
-        if self.in_flight.is_none() {
-            return false;
-        }
-        let background = self.background().expect("only the compiler's thread has regions in flight");
-        let mut select = crossbeam::channel::Select::new();
-        select.recv(&background.results);
-        select.ready();
-        assert!(!background.results.is_empty(), "the compiler's thread has died");
-        true
-    }
-
-    fn make_tools(&mut self, bus: &Bus) -> Result<(), CompileError> {
-        if self.tools.is_some() {
-            return Ok(());
-        }
-        let isa = compiler::host_isa().map_err(CompileError::Cranelift)?;
-        let background = if self.policy.is_background() { Some(Background::start(isa.clone())?) } else { None };
-        let trampoline = compiler::compile_trampoline(&*isa)?;
-        self.tools = Some(Tools { isa, trampoline, background, memory: bus.memory.identity() });
-        Ok(())
-    }
-
-    fn plan(&self, entry: BlockId, blocks: &mut Blocks, cpu: &Cpu, bus: &Bus) -> Plan {
-        let is_boundary = |address: u32| {
-            let region = self.cache.get(EntryKey::new(address | 1, cpu.context, Mode::of(cpu).ltpsize));
-            region.is_some_and(|region| region.compiled.instructions > WORTH_COPYING)
-        };
-        let planned = plan::gather_blocks(entry, blocks, cpu, &bus.memory, is_boundary);
-        let addresses = Addresses {
-            frame: std::ptr::from_ref(&*self.frame).addr(),
-            links: self.cache.links_address(),
-            shared_windows: bus.memory.shared_windows_address(),
-        };
-        Plan::new(planned, cpu, &self.hints, (self.cache.regions.len() as u32, self.cache.sites), addresses)
-    }
-
-    fn install(
-        &mut self,
-        key: EntryKey,
-        result: Result<Compiled, CompileError>,
-        blocks: &mut Blocks,
-        bus: &mut Bus,
-    ) -> bool {
-        let compiled = match result {
-            Ok(compiled) => compiled,
-            Err(error) => {
-                debug_assert!(matches!(error, CompileError::Memory(_)), "{error}");
-                tracing::warn!("the code at {:#010x} stays with the interpreter: {error}", key.0 as u32 & !1);
-                self.refused.insert(key);
-                return false;
-            }
-        };
-        blocks[compiled.blocks[0]].is_entry = true;
-        if self.policy.is_background() {
-            for id in &compiled.blocks {
-                blocks[*id].cool_down();
-            }
-        }
-        if self.cache.insert(key, compiled, &mut bus.memory) {
-            self.statistics.installed += 1;
-        } else {
-            self.clear(bus);
-        }
-        true
+        self.regions.wait_for_compiler()
     }
 }

@@ -97,11 +97,11 @@ pub(super) unsafe extern "C" fn run_routine(
     cpu.pc = insn.address;
     cpu.it = insn.it_before;
     cpu.clock.instructions = frame.deadline.wrapping_add_signed(i64::from(routine.uncounted) - remaining);
-    let protection = (cpu.context, cpu.system.protection_epoch);
+    let protection = (cpu.variant, cpu.system.protection_epoch);
     frame.trap = interp::run(cpu, bus, std::slice::from_ref(insn)).err();
 
     let fell_through = frame.trap.is_none() && cpu.pc == insn.next_address();
     let same_deadline = cpu.deadline == frame.deadline;
-    let same_protection = (cpu.context, cpu.system.protection_epoch) == protection;
+    let same_protection = (cpu.variant, cpu.system.protection_epoch) == protection;
     u32::from(fell_through && same_deadline && same_protection && Mode::of(cpu) == routine.mode_after)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BinaryHeap;
 
-use emu_isa::float::fpscr;
+use emu_isa::float::{FpEnv, fpscr};
 use emu_isa::{Condition, LoopKind, Op};
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use super::lower::Recording;
 use super::region::{Hint, Mode};
 use crate::bus::Memory;
 use crate::cpu::blocks::{BlockId, BlockKey, Blocks, Insn};
-use crate::cpu::{Cpu, ItState};
+use crate::cpu::{Cpu, ItState, Variant};
 
 /// The compiler takes the hottest of these that fit a region.
 const MAX_PLANNED_INSTRUCTIONS: usize = 900;
@@ -33,12 +33,12 @@ pub struct Addresses {
 
 pub struct Plan {
     pub entry: u32,
-    pub context: u8,
+    pub variant: Variant,
     pub mode: Mode,
     pub blocks: FxHashMap<(u32, ItState), PlannedBlock>,
     pub hints: FxHashMap<u32, Hint>,
-    /// FPSCR.FZ is expected to be set.
-    pub flush_to_zero: bool,
+    /// The modes that FPSCR is expected to have.
+    pub fp_modes: FpEnv,
     /// FPSCR.IXC cannot be expected to be set already.
     pub track_inexact: bool,
     /// The number that the region will have, and that of its first site window.
@@ -62,16 +62,16 @@ fn successors(last: &Insn) -> [Option<u32>; 2] {
     [target, (falls_through || may_be_skipped).then(|| last.next_address())]
 }
 
-/// The blocks around `entry`, hottest first, up to the addresses that `is_boundary`.
+/// The blocks around `entry` that have run at least `warm` times, hottest first, up to the addresses that `is_boundary`.
 pub fn gather_blocks(
-    entry: BlockId,
-    blocks: &mut Blocks,
+    (entry, warm): (BlockId, u32),
+    blocks: &Blocks,
     cpu: &Cpu,
     memory: &Memory,
     is_boundary: impl Fn(u32) -> bool,
 ) -> FxHashMap<(u32, ItState), PlannedBlock> {
     let mut planned = FxHashMap::default();
-    let coldest = blocks[entry].heat / COLD_RATIO;
+    let coldest = warm.max(blocks[entry].heat / COLD_RATIO);
     let mut queue = BinaryHeap::from([(0, entry)]);
     let mut size = 0;
     while size < MAX_PLANNED_INSTRUCTIONS
@@ -85,15 +85,14 @@ pub fn gather_blocks(
         let last = block.insns[block.insns.len() - 1];
         for address in successors(&last).into_iter().flatten() {
             if !is_boundary(address)
-                && let Some(next) = blocks.get(BlockKey::new(address, last.it_after, cpu.context))
-                && blocks[next].runs() >= coldest
+                && let Some(next) = blocks.get(BlockKey::new(address, last.it_after, cpu.variant))
+                && blocks[next].heat >= coldest
             {
-                queue.push((blocks[next].runs(), next));
+                queue.push((blocks[next].heat, next));
             }
         }
         size += block.insns.len();
-        planned.insert(key, PlannedBlock { id, insns: block.insns.to_vec(), runs: block.runs() });
-        blocks[id].translated = true;
+        planned.insert(key, PlannedBlock { id, insns: block.insns.to_vec(), runs: block.heat });
     }
 
     // A decoded block runs on through the start of a loop. Cut it there, or the loop would be compiled twice.
@@ -121,9 +120,9 @@ impl Plan {
         let recording = cpu.flow.get().map(|flow| Recording::new(flow, insns, &mut hints));
         Self {
             entry: cpu.pc,
-            context: cpu.context,
+            variant: cpu.variant,
             mode: Mode::of(cpu),
-            flush_to_zero: cpu.fp.status & fpscr::FLUSH != 0,
+            fp_modes: FpEnv::new(cpu.fp.status),
             track_inexact: cpu.fp.status & fpscr::INEXACT == 0
                 || hints.values().any(|hint| *hint == Hint::TrackInexact),
             blocks,

@@ -6,7 +6,7 @@ use super::native::HostCode;
 use crate::bus::Direction;
 use crate::cpu::blocks::{BlockId, Insn};
 use crate::cpu::exec::micro::Indirect;
-use crate::cpu::{Cpu, ItState, NO_TAIL_PREDICATION};
+use crate::cpu::{Cpu, ItState, NO_TAIL_PREDICATION, Variant};
 
 /// The predication state on which compiled code is specialised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,8 +48,8 @@ pub struct EntryKey(pub u64);
 
 impl EntryKey {
     #[inline(always)]
-    pub fn new(target: u32, context: u8, ltpsize: u8) -> Self {
-        Self(u64::from(target) | u64::from(context) << 32 | u64::from(ltpsize) << 40)
+    pub fn new(target: u32, variant: Variant, ltpsize: u8) -> Self {
+        Self(u64::from(target) | (variant.index() as u64) << 32 | u64::from(ltpsize) << 40)
     }
 
     #[inline(always)]

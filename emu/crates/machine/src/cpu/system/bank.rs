@@ -24,6 +24,7 @@ impl Security {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[repr(transparent)]
 pub struct Banked<T>([T; 2]);
 
 impl<T> Banked<T> {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bank::bits_if;
+use crate::bus::Ramp;
 use crate::clock::END_OF_TIME;
 use crate::cpu::Cpu;
 use crate::{BadState, Clock, ensure};
@@ -202,6 +203,11 @@ impl Counters {
     /// Whether the register changes by itself.
     pub fn is_moving(&self, address: u32) -> bool {
         self.running() != 0 && matches!(address, DWT_CYCCNT | CCNTR | EVCNTR..=LAST_EVCNTR | OVSCLR | OVSSET)
+    }
+
+    /// Of a register that is moving.
+    pub fn ramp(&self, address: u32) -> Option<Ramp> {
+        (matches!(address, DWT_CYCCNT | CCNTR) && self.running() & CYCLES != 0).then_some(Ramp::rising(1, 1))
     }
 
     pub fn peek(mut self, address: u32, progress: EventTotals) -> Option<u32> {

@@ -8,7 +8,7 @@ use super::nvic::Exception;
 use super::protection::Rights;
 use super::special::{Stack, control, psr};
 use crate::bus::{Bus, Direction, Event};
-use crate::cpu::{Cause, Cpu, Fault, ItState};
+use crate::cpu::{Cause, Cpu, Fault, ItState, LocalMonitor};
 
 impl Cpu {
     /// Takes the pending exception of the highest priority, which pre-empts what is running.
@@ -151,7 +151,7 @@ impl Cpu {
         self.r[14] = exc_return.0;
         self.flags.set_apsr(0);
         self.it = ItState(0);
-        self.exclusive = None;
+        self.monitor = LocalMonitor::OPEN;
         self.jump(handler);
         self.change_mode(|special| {
             special.security = security;

@@ -2,7 +2,7 @@
 
 use emu_isa::SystemOp;
 
-use super::State;
+use super::{State, sysm};
 use crate::bus::Bus;
 use crate::cpu::{Cause, Cpu, Trap};
 
@@ -29,7 +29,14 @@ impl Cpu {
                 }
             }
             SystemOp::WriteSpecial { n, sysm, mask } => {
-                self.settled(|cpu| cpu.move_to_special(sysm, mask, cpu.reg(n)))?;
+                // It ends its block, so the engines see what it changes with no new slice.
+                self.move_to_special(sysm, mask, self.reg(n))?;
+                if !matches!(sysm, sysm::MSP | sysm::PSP) && !Self::is_priority_mask(sysm) {
+                    self.refresh();
+                }
+                if self.system.ready_exception().is_some() {
+                    self.end_slice();
+                }
             }
             SystemOp::ChangeMasks { disable, primask, faultmask } => self.change_masks(disable, primask, faultmask),
             SystemOp::SecureGateway => self.settled(|cpu| cpu.secure_gateway(bus))?,

@@ -44,15 +44,18 @@ use monitor::Monitor;
 use mpu::Mpu;
 pub use nvic::number;
 use nvic::{Exception, Nvic};
+pub use pacbti::is_landing_pad;
 use registers::{Scb, StoredRegisters, ccr};
 use sau::Sau;
 pub use saved::SystemState;
 use serde::{Deserialize, Serialize};
 use special::Special;
+pub use special::{MaskOffsets, sysm};
 use systick::SysTick;
 
 use super::{Cause, CoreConfig, Cpu, Fault, Flags, FpRegisters, Intent, ItState, NO_TAIL_PREDICATION, Trap};
 use crate::bus::Bus;
+use crate::cpu::{LocalMonitor, Variant};
 
 #[derive(Clone)]
 pub struct System {
@@ -166,7 +169,7 @@ impl Cpu {
         self.flags = Flags { nz: 1, c: 0, v: 0, q: 0, ge: 0 };
         self.it = ItState(0);
         self.fp = FpRegisters { s: [0; 32], status: 0, ltpsize: NO_TAIL_PREDICATION, vpr: 0 };
-        self.exclusive = None;
+        self.monitor = LocalMonitor::OPEN;
         if bus.host.probe.reads_itm {
             self.enable_itm(bus);
         }
@@ -224,6 +227,10 @@ impl Cpu {
         let system = &self.system;
         if system.timers_due == u64::MAX {
             return None;
+        }
+        // As a rule only SysTick is at work.
+        if !system.nvic.has_next && !system.counters.acts_on_overflow() && system.dwt.cycle_match_due.is_none() {
+            return Some(system.timers_due.max(self.clock.cycles() + 1));
         }
         let unless_pending = |number, bank, time: Option<u64>| {
             if system.nvic.is_pending(Exception::new(number, bank)) { None } else { time }
@@ -304,8 +311,8 @@ impl Cpu {
         self.thumb = target & 1 == 1;
     }
 
-    /// CCR.UNALIGN_TRP; asked only when `strict` is set.
-    pub fn traps_unaligned(&self) -> bool {
+    /// CCR.UNALIGN_TRP.
+    fn traps_unaligned(&self) -> bool {
         self.system.scb.ccr[self.system.special.security] & ccr::UNALIGN_TRP != 0
     }
 
@@ -319,16 +326,18 @@ impl Cpu {
     fn refresh(&mut self) {
         let system = &self.system;
         let stack = system.special.current_stack();
-        self.context = system.context_of(system.rights());
+        let rights = system.rights();
+        self.context = system.context_of(rights);
+        self.privileged = rights.privileged;
         self.fp_ready = system.is_fp_ready();
         self.trap_divide_by_zero = system.scb.ccr[stack.security] & ccr::DIV_0_TRP != 0;
         self.stack_limit = system.stack_limit(stack);
-        self.strict = self.traps_unaligned() || system.special.checks_branch_targets();
+        self.variant = Variant::new(self.context, self.traps_unaligned(), system.special.checks_branch_targets());
     }
 
     /// Ends an instruction that changed the system's state, and the slice too if the run loop has to know.
     fn settle(&mut self) {
-        let cached = |cpu: &Self| (cpu.context, cpu.fp_ready, cpu.trap_divide_by_zero, cpu.strict, cpu.stack_limit);
+        let cached = |cpu: &Self| (cpu.variant, cpu.fp_ready, cpu.trap_divide_by_zero, cpu.stack_limit);
         let before = cached(self);
         self.refresh();
         if cached(self) != before || self.system.ready_exception().is_some() {

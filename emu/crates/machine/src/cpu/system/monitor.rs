@@ -163,6 +163,11 @@ impl Cpu {
         }
     }
 
+    /// Whether the core's own debug units could see an instruction or an access.
+    pub fn is_self_debugged(&self) -> bool {
+        self.system.dwt.is_armed() || self.system.monitor.steps
+    }
+
     /// Starts a slice. Returns whether each of its instructions must be shown to [`Self::finish_debug_step`].
     #[inline]
     pub fn begin_debug_steps(&mut self) -> bool {

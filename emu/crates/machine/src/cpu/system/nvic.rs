@@ -95,6 +95,8 @@ pub struct PriorityControl {
 pub struct Nvic {
     /// The exception of the highest priority that is pending and enabled.
     next: Option<Exception>,
+    /// Whether there is one, for compiled code.
+    pub has_next: bool,
     /// The highest group priority among the active exceptions.
     active_priority: i16,
     /// The event register of WFE.
@@ -134,6 +136,7 @@ impl Nvic {
     pub fn new(irq_count: u16, priority_bits: u8) -> Self {
         let mut nvic = Self {
             next: None,
+            has_next: false,
             active_priority: BASE_PRIORITY,
             event: false,
             event_on_pending: Banked::default(),
@@ -364,6 +367,7 @@ impl Nvic {
 
     fn choose_next(&mut self) {
         self.next = self.first_of(std::array::from_fn(|index| self.pending.words[index] & self.enabled.words[index]));
+        self.has_next = self.next.is_some();
     }
 
     fn find_active_priority(&mut self) {

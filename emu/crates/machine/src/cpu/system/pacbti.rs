@@ -13,6 +13,11 @@ const BTI: u32 = 0x800F_F3AF;
 const PACBTI: u32 = 0x800D_F3AF;
 const BKPT_HIGH_BYTE: u32 = 0xBE;
 
+/// `word` has its first halfword on top.
+pub fn is_landing_pad(word: u32) -> bool {
+    matches!(word.rotate_left(16), BTI | PACBTI | SG)
+}
+
 impl Special {
     #[inline]
     fn enables(&self, privileged: u32, unprivileged: u32) -> bool {
@@ -26,7 +31,7 @@ impl Special {
 }
 
 impl Cpu {
-    /// Called, when `strict` is set, after an indirect branch of the kind that sets EPSR.B.
+    /// Called after an indirect branch of the kind that sets EPSR.B.
     pub fn expect_landing_pad(&mut self) {
         if self.system.special.checks_branch_targets() && self.system.returning.is_none() {
             self.system.special.landing_pad_due = true;
@@ -37,7 +42,7 @@ impl Cpu {
     /// Clears EPSR.B if the next instruction may be the target of an indirect branch. Returns whether it may.
     pub(super) fn reach_landing_pad(&mut self, bus: &Bus) -> bool {
         let word = bus.memory.read_u32(self.pc).unwrap_or(0);
-        let lands = matches!(word, BTI | PACBTI | SG);
+        let lands = is_landing_pad(word.rotate_left(16));
         self.system.special.landing_pad_due = !lands;
         // A breakpoint may stand in for the landing pad, and leaves the check for later.
         lands || word >> 8 & 0xFF == BKPT_HIGH_BYTE

@@ -1,5 +1,7 @@
 //! The special-purpose registers: stack pointers and their limits, priority masks, CONTROL and the xPSR.
 
+use std::mem::offset_of;
+
 use serde::{Deserialize, Serialize};
 
 use super::System;
@@ -54,6 +56,27 @@ pub mod psr {
 pub struct Stack {
     pub security: Security,
     pub process: bool,
+}
+
+/// Where compiled code finds the bytes that it needs for the priority masks, counted from the start of the core.
+pub struct MaskOffsets {
+    pub primask: usize,
+    pub basepri: usize,
+    pub priority_mask: usize,
+    pub has_next: usize,
+}
+
+impl MaskOffsets {
+    pub fn of_context(context: u8) -> Self {
+        const _: () = assert!(size_of::<Banked<u8>>() == 2 && size_of::<Banked<bool>>() == 2);
+        let bank = usize::from(context % 2);
+        Self {
+            primask: offset_of!(Cpu, system.special.primask) + bank,
+            basepri: offset_of!(Cpu, system.special.basepri) + bank,
+            priority_mask: offset_of!(Cpu, system.nvic.priority_mask),
+            has_next: offset_of!(Cpu, system.nvic.has_next),
+        }
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -210,6 +233,16 @@ impl Cpu {
         // With no mask the bits say where to resume an instruction, and we always start it again.
         let it = (xpsr >> 25 & 3 | (xpsr >> 10 & 0x3F) << 2) as u8;
         self.it.0 = if it & 15 == 0 { 0 } else { it };
+    }
+
+    /// Whether MRS and MSR name PRIMASK or BASEPRI by `sysm`.
+    pub fn is_priority_mask(sysm: u8) -> bool {
+        matches!(sysm, sysm::PRIMASK | sysm::BASEPRI | sysm::BASEPRI_MAX)
+    }
+
+    /// PRIMASK and BASEPRI.
+    pub fn priority_masks(&self) -> [u32; 2] {
+        [sysm::PRIMASK, sysm::BASEPRI].map(|sysm| self.banked_special(sysm, self.system.special.security))
     }
 
     /// The bank that an MRS or MSR reaches, if any.

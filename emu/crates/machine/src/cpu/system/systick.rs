@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bank::bits_if;
+use crate::bus::Ramp;
 use crate::{BadState, ensure};
 
 /// Offsets from SYST_CSR.
@@ -83,6 +84,15 @@ impl SysTick {
             (CVR, Some(_)) => Some(self.time_after(1)),
             _ => Some(u64::MAX),
         }
+    }
+
+    /// SYST_CVR falls until it is loaded again. On the slow clock it is more use to know how long it stays.
+    pub fn ramp(mut self, offset: u32, now: u64) -> Option<Ramp> {
+        self.advance(now);
+        if offset == CVR && self.control & CLKSOURCE != 0 && self.ticks_to_zero().is_some() {
+            return Some(Ramp::rising(1, 1).falling().until(Some(now + u64::from(self.count) + 1)));
+        }
+        Some(Ramp::STEADY.until(Some(self.steady_until(offset, now)?)))
     }
 
     pub fn peek(mut self, offset: u32, now: u64) -> u32 {

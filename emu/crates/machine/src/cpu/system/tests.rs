@@ -126,7 +126,7 @@ fn a_register_that_is_not_modelled_warns_once() {
     let mut rig = Rig::new();
     rig.write(0xE004_1004, 1);
     assert_eq!(rig.read(0xE004_1004), 0);
-    let [warning] = &rig.bus.signals.findings.all()[..] else { panic!("{:?}", rig.bus.signals.findings.all()) };
+    let [warning] = rig.bus.signals.findings.all() else { panic!("{:?}", rig.bus.signals.findings.all()) };
     assert!(warning.message.contains("0xe0041004"));
 }
 
@@ -137,6 +137,7 @@ fn cache_maintenance_tells_observers_and_does_not_end_the_slice() {
     rig.write(0xE000_EF68, 0x20);
     assert_eq!(rig.cpu.deadline, 100);
     rig.bus.signals.observed = true;
+    rig.bus.signals.stepped = true;
     rig.write(0xE000_EF5C, 0x20);
     let line = CacheEvent::Line { address: 0x20, clean: false, invalidate: true };
     assert!(matches!(rig.bus.signals.events[..], [Event::Cache(event)] if event == line));

@@ -8,7 +8,7 @@ use super::registers::scr;
 use super::special::psr;
 use super::{Return, State, System};
 use crate::bus::{Bus, Event};
-use crate::cpu::{Cause, Cpu, Fault};
+use crate::cpu::{Cause, Cpu, Fault, LocalMonitor};
 
 impl System {
     #[inline]
@@ -48,7 +48,7 @@ impl Cpu {
         let mut exc_return = self.exc_return_of(branch.target);
         // A fault on the way is reported at the branch.
         self.pc = branch.from;
-        self.exclusive = None;
+        self.monitor = LocalMonitor::OPEN;
         self.system.nvic.event = true;
         self.system.counters.exception_returns += 1;
         self.check_for_overflow();

@@ -85,7 +85,8 @@ impl UnicornEngine {
     /// Runs the block `id`, which is at the PC, and perhaps more.
     #[inline]
     pub fn run(&mut self, cpu: &mut Cpu, bus: &mut Bus, blocks: &mut Blocks, id: BlockId) -> Result<(), Trap> {
-        if blocks[id].heat == REFUSED || cpu.strict || !self.may_enter(cpu, bus, blocks, id) {
+        let is_strict = cpu.variant.traps_unaligned() || cpu.variant.checks_branch_targets();
+        if blocks[id].heat == REFUSED || is_strict || !self.may_enter(cpu, bus, blocks, id) {
             return interp::run(cpu, bus, &blocks[id].insns);
         }
         let before = cpu.clock.instructions;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{COUNT, Count, STEP_SHIFT, half, with_half};
 use crate::BadState;
-use crate::bus::{Context, Stateful, WireChange};
+use crate::bus::{Context, Ramp, Stateful, WireChange};
 use crate::devices::options::ClockRate;
 use crate::devices::peripheral::Peripheral;
 use crate::devices::{DeviceModel, Wiring};
@@ -96,6 +96,10 @@ impl Peripheral for SystemCounter {
     fn is_volatile(&self, _offset: u32) -> bool {
         self.state.count.is_running()
     }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        if matches!(offset, CNTCV_LOW | CNTCV_HIGH) { self.state.count.ramp(offset, now) } else { None }
+    }
 }
 
 impl Stateful for SystemCounter {
@@ -140,6 +144,10 @@ impl Peripheral for CounterView {
 
     fn is_volatile(&self, _offset: u32) -> bool {
         self.0.is_running()
+    }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        if matches!(offset, 0 | 4) { self.0.ramp(offset, now) } else { None }
     }
 }
 

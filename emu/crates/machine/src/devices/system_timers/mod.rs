@@ -12,7 +12,7 @@ pub use timer::SystemTimer;
 pub use watchdog::SystemWatchdog;
 
 use super::peripheral::DeviceClock;
-use crate::bus::Wire;
+use crate::bus::{Ramp, Wire};
 use crate::{BadState, ensure};
 
 const COUNT: Wire<Count> = Wire::new("system count");
@@ -55,6 +55,16 @@ impl Count {
         let distance = u128::from(count.wrapping_sub(self.base)) << STEP_SHIFT;
         let ticks = u64::try_from(distance.div_ceil(self.step.into())).ok()?;
         self.clock.cycle_of(self.since.checked_add(ticks)?)
+    }
+
+    /// Of the half of the count that is at `offset`.
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        if offset % 8 == 4 {
+            let next_carry = (self.at(now) | u64::from(u32::MAX)).wrapping_add(1);
+            return Some(Ramp::STEADY.until(self.cycle_of(next_carry)));
+        }
+        let is_whole = self.step.is_multiple_of(1 << STEP_SHIFT);
+        is_whole.then(|| Ramp::rising(self.clock.hz * u64::from(self.step >> STEP_SHIFT), self.clock.core_hz))
     }
 
     fn check_saved(&self, now: u64) -> Result<(), BadState> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{COUNT, Count, half, with_half};
 use crate::BadState;
-use crate::bus::{Context, InterruptLine, Stateful, WireChange};
+use crate::bus::{Context, InterruptLine, Ramp, Stateful, WireChange};
 use crate::devices::peripheral::Peripheral;
 use crate::devices::{DeviceModel, Wiring};
 
@@ -148,6 +148,14 @@ impl Peripheral for SystemTimer {
 
     fn is_volatile(&self, offset: u32) -> bool {
         matches!(offset, CNTPCT_LOW | CNTPCT_HIGH | TVAL | AIVAL_LOW | AIVAL_HIGH)
+    }
+
+    fn ramp(&self, offset: u32, now: u64) -> Option<Ramp> {
+        match offset {
+            CNTPCT_LOW | CNTPCT_HIGH => self.state.count.ramp(offset, now),
+            TVAL => self.state.count.ramp(CNTPCT_LOW, now).map(Ramp::falling),
+            _ => None,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! `EMU_TEST_SEEDS=FIRST..END` runs other seeds.
 
 mod in_flight;
+mod operands;
 mod program;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -27,6 +28,8 @@ const ENGINES: &[Engine] = &[
     Engine::AutoEarly,
     Engine::JitEager,
     Engine::JitEarly,
+    Engine::QuickEager,
+    Engine::QuickEarly,
     #[cfg(feature = "unicorn")]
     Engine::Unicorn,
 ];
@@ -146,7 +149,7 @@ impl Run {
         self.poke(0xE000_ED88, 0xF << 20); // CPACR
         self.poke(0xE000_ED24, 0xF << 16); // SHCSR: every fault has its own handler
         self.poke(0xE000_ED20, 0x80 << 24); // SHPR3: and can pre-empt SysTick
-        self.poke(0xE000_ED14, u32::from(dice.one_in(3)) << 4 | u32::from(dice.one_in(20)) << 3); // CCR: the traps
+        self.poke(0xE000_ED14, u32::from(dice.one_in(3)) << 4 | u32::from(dice.one_in(8)) << 3); // CCR: the traps
         self.poke(0xE000_E014, 50 + dice.below(2000)); // SYST_RVR
         self.poke(0xE000_E010, dice.pick(&[7, 7, 5])); // SYST_CSR
         if dice.one_in(2) {
@@ -188,7 +191,7 @@ struct Work {
     /// The instructions that Unicorn or compiled code ran.
     accelerated: u64,
     installed_regions: u64,
-    discarded_regions: u64,
+    outdated_regions: u64,
 }
 
 impl Work {
@@ -197,16 +200,16 @@ impl Work {
         let jit = executor.jit_statistics();
         self.seeds += 1;
         self.instructions += run.cpu().clock.instructions;
-        self.accelerated += jit.instructions + executor.unicorn_instructions();
-        self.installed_regions += jit.installed;
-        self.discarded_regions += jit.discarded;
+        self.accelerated += jit.quick_instructions + jit.region_instructions + executor.unicorn_instructions();
+        self.installed_regions += jit.regions;
+        self.outdated_regions += jit.outdated_regions;
     }
 }
 
 /// Compiling everything takes far longer than running it, so the engines that do so take turns.
 fn takes_turn(engine: Engine, seed: u64) -> bool {
     match engine {
-        Engine::JitEager => seed % 16 == 0,
+        Engine::JitEager => seed.is_multiple_of(16),
         Engine::JitEarly => seed % 8 == 1,
         _ => true,
     }
@@ -260,7 +263,7 @@ fn engines_agree_on_random_programs() {
         assert!(work.accelerated > work.instructions / 10, "{engine:?} left nearly all to the interpreter");
         if engine == Engine::AutoEarly {
             assert!(work.installed_regions > work.seeds, "the compiler's thread did little");
-            assert!(work.discarded_regions > 0, "no code was overwritten while it was compiled");
+            assert!(work.outdated_regions > 0, "no code was overwritten while it was compiled");
         }
     }
 }

@@ -227,7 +227,9 @@ fn bad_jump(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecord)
         InstructionBusError | InstructionAccessViolation => !is_code,
         UndefinedInstruction => firmware.section_at(record.pc).is_some_and(|section| !section.executable),
         InvalidState => {
-            !is_code || !cpu.strict && firmware.function_at(record.pc).is_some_and(|f| f.address == record.pc)
+            !is_code
+                || !cpu.variant.checks_branch_targets()
+                    && firmware.function_at(record.pc).is_some_and(|f| f.address == record.pc)
         }
         _ => false,
     };

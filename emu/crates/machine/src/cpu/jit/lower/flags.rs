@@ -14,6 +14,7 @@ pub enum Flag {
     /// Held as the result that N and Z describe.
     Nz,
     Carry,
+    /// Held in bit 31.
     Overflow,
 }
 
@@ -79,7 +80,11 @@ impl Lowering<'_> {
         let PendingFlags { values, dirty, .. } = self.path.flags;
         for flag in FLAGS.into_iter().filter(|flag| dirty.contains(*flag) && wanted.contains(*flag)) {
             let Some(value) = values[flag as usize].map(|word| self.value(word)) else { continue };
-            let value = if matches!(flag, Flag::Nz) { self.b.ins().sextend(types::I64, value) } else { value };
+            let value = match flag {
+                Flag::Nz => self.b.ins().sextend(types::I64, value),
+                Flag::Carry => value,
+                Flag::Overflow => self.b.ins().ushr_imm_u(value, 31),
+            };
             self.store_state(offset(flag), value);
         }
         self.path.flags.dirty = dirty.without(wanted);
@@ -106,7 +111,10 @@ impl Lowering<'_> {
         self.observe_flags(FlagSet::of(flag));
         match self.path.flags.values[flag as usize] {
             Some(word) => self.value(word),
-            None => self.load_state(types::I32, offset(flag) + part),
+            None => {
+                let stored = self.load_state(types::I32, offset(flag) + part);
+                if matches!(flag, Flag::Overflow) { self.b.ins().ishl_imm_u(stored, 31) } else { stored }
+            }
         }
     }
 

@@ -1,12 +1,13 @@
 //! Floating-point arithmetic on the host, for singles, doubles and vectors of singles alike.
 //!
-//! Host and guest agree on a result that is rounded to nearest and is a normal number or a true zero, and such a
-//! result raises no flag but IXC. Everything else is left to the interpreter. IXC is sticky and soon set in real
-//! programs, so code is compiled to assume that it is, and proves each result exact only where it was found clear.
+//! Host and guest agree on every result that is not a NaN and is not flushed, so it is the flags that need care. A
+//! normal number or a true zero raises none but IXC. That is sticky and soon set in real programs, so code is compiled
+//! to assume that it is, and proves each result exact only where it was found clear. Any other result gets a closer
+//! look, and stands if the flags that it could raise are set already.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{InstBuilder, Value, types};
-use emu_isa::float::{Rounding, fpscr};
+use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types};
+use emu_isa::float::{Float, Rounding, fpscr};
 
 use super::Lowering;
 use super::slots::{Checked, Slot};
@@ -23,8 +24,33 @@ pub enum Arithmetic {
     Fused(Value, Value, Value),
 }
 
+impl Arithmetic {
+    /// In the order in which the manual looks for a NaN.
+    pub(super) fn operands(self) -> Vec<Value> {
+        match self {
+            Self::Add(a, b) | Self::Sub(a, b) | Self::Mul(a, b) | Self::Div(a, b) => vec![a, b],
+            Self::Sqrt(a) => vec![a],
+            Self::Fused(a, b, c) => vec![c, a, b],
+        }
+    }
+
+    pub(super) fn map(self, mut change: impl FnMut(Value) -> Value) -> Self {
+        match self {
+            Self::Add(a, b) => Self::Add(change(a), change(b)),
+            Self::Sub(a, b) => Self::Sub(change(a), change(b)),
+            Self::Mul(a, b) => Self::Mul(change(a), change(b)),
+            Self::Div(a, b) => Self::Div(change(a), change(b)),
+            Self::Sqrt(a) => Self::Sqrt(change(a)),
+            Self::Fused(a, b, c) => Self::Fused(change(a), change(b), change(c)),
+        }
+    }
+}
+
 /// The lanes that count, if not all do.
 pub type Active = Option<Value>;
+
+/// Does an operation in one precision, with its checks.
+pub type Calculate<L> = fn(&mut L, Arithmetic, Active) -> Value;
 
 impl Lowering<'_> {
     fn is_double(&self, value: Value) -> bool {
@@ -45,7 +71,7 @@ impl Lowering<'_> {
         self.b.ins().fcmp(cc, value, constant)
     }
 
-    fn compare_magnitude(&mut self, cc: FloatCC, value: Value, constant: f64) -> Value {
+    pub(super) fn compare_magnitude(&mut self, cc: FloatCC, value: Value, constant: f64) -> Value {
         let magnitude = self.b.ins().fabs(value);
         self.compare_float(cc, magnitude, constant)
     }
@@ -54,7 +80,7 @@ impl Lowering<'_> {
         truths[1..].iter().fold(truths[0], |all, truth| self.b.ins().band(all, *truth))
     }
 
-    fn any_of(&mut self, truths: &[Value]) -> Value {
+    pub(super) fn any_of(&mut self, truths: &[Value]) -> Value {
         truths[1..].iter().fold(truths[0], |any, truth| self.b.ins().bor(any, *truth))
     }
 
@@ -77,6 +103,26 @@ impl Lowering<'_> {
         self.reject(unordered, active);
     }
 
+    pub(super) fn flag_is_clear(&mut self, flag: u32) -> Value {
+        let status = self.get(Slot::Fpscr);
+        let bit = self.b.ins().band_imm_u(status, i64::from(flag));
+        self.b.ins().icmp_imm_u(IntCC::Equal, bit, 0)
+    }
+
+    /// Gives up unless FPSCR has the modes in `mask` that the region was planned for.
+    pub(super) fn require_modes(&mut self, mask: u32) {
+        self.require_fpscr(mask, self.plan.fp_modes.bits() & mask);
+    }
+
+    /// Scalars round as FPSCR says, and vectors to nearest.
+    pub(super) fn rounding_of(&self, value: Value) -> Rounding {
+        if self.type_of(value).is_vector() { Rounding::NearestEven } else { self.plan.fp_modes.rounding() }
+    }
+
+    fn flushes(&self, value: Value) -> bool {
+        self.type_of(value).is_vector() || self.plan.fp_modes.has(fpscr::FLUSH)
+    }
+
     fn require_fpscr(&mut self, mask: u32, expected: u32) {
         let status = self.get(Slot::Fpscr);
         let bits = self.b.ins().band_imm_u(status, i64::from(mask));
@@ -87,7 +133,7 @@ impl Lowering<'_> {
     /// Scalar instructions obey FPSCR's modes. Vector instructions always flush and round to nearest.
     pub(super) fn require_scalar_modes(&mut self) {
         if self.first_time(Checked::ScalarModes) {
-            self.require_fpscr(fpscr::ROUNDING | fpscr::FLUSH, if self.plan.flush_to_zero { fpscr::FLUSH } else { 0 });
+            self.require_modes(fpscr::ROUNDING | fpscr::FLUSH);
         }
     }
 
@@ -96,9 +142,7 @@ impl Lowering<'_> {
         if self.plan.track_inexact {
             let doubt = may_be_inexact(self);
             let doubt = self.in_any_lane(doubt, active);
-            let status = self.get(Slot::Fpscr);
-            let flag = self.b.ins().band_imm_u(status, i64::from(fpscr::INEXACT));
-            let clear = self.b.ins().icmp_imm_u(IntCC::Equal, flag, 0);
+            let clear = self.flag_is_clear(fpscr::INEXACT);
             let would_set = self.b.ins().band(doubt, clear);
             self.give_up_if(would_set, ExitReason::Operands);
         } else if self.first_time(Checked::InexactSet) {
@@ -108,7 +152,7 @@ impl Lowering<'_> {
 
     /// Whether any of `operands` is a denormal that the guest would flush.
     fn flushed_operand(&mut self, operands: &[Value]) -> Option<Value> {
-        let flushes = self.type_of(operands[0]).is_vector() || self.plan.flush_to_zero;
+        let flushes = self.flushes(operands[0]);
         let unknown: Vec<_> =
             operands.iter().filter(|operand| flushes && !self.is_free_of_denormals(**operand)).collect();
         let ty = self.type_of(operands[0]).as_int();
@@ -126,7 +170,7 @@ impl Lowering<'_> {
         Some(self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, lowest, last_denormal))
     }
 
-    fn integer_constant(&mut self, ty: types::Type, value: u64) -> Value {
+    pub(super) fn integer_constant(&mut self, ty: types::Type, value: u64) -> Value {
         match ty.is_vector() {
             true => self.lanes_constant(ty, value),
             false => self.b.ins().iconst(ty, (value & u64::MAX >> (64 - ty.bits())) as i64),
@@ -179,7 +223,7 @@ impl Lowering<'_> {
     }
 
     /// Whether the low bits of an exact product as large as `value` could lie below the smallest denormal.
-    fn is_near_underflow(&mut self, value: Value) -> Value {
+    pub(super) fn is_near_underflow(&mut self, value: Value) -> Value {
         self.compare_magnitude(FloatCC::LessThan, value, 2f64.powi(if self.is_double(value) { -900 } else { -90 }))
     }
 
@@ -201,7 +245,7 @@ impl Lowering<'_> {
         self.b.ins().bor(has_residue, residue_may_vanish)
     }
 
-    fn may_be_inexact(&mut self, operation: Arithmetic, result: Value) -> Value {
+    pub(super) fn may_be_inexact(&mut self, operation: Arithmetic, result: Value) -> Value {
         match operation {
             Arithmetic::Add(a, b) => self.sum_may_be_inexact(a, b, result),
             Arithmetic::Sub(a, b) => {
@@ -219,47 +263,156 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn arithmetic(&mut self, operation: Arithmetic, active: Active) -> Value {
+    /// The host's result, with no check.
+    pub(super) fn compute(&mut self, operation: Arithmetic) -> Value {
         let ins = self.b.ins();
-        let (result, operands) = match operation {
-            Arithmetic::Add(a, b) => (ins.fadd(a, b), vec![a, b]),
-            Arithmetic::Sub(a, b) => (ins.fsub(a, b), vec![a, b]),
-            Arithmetic::Mul(a, b) => (ins.fmul(a, b), vec![a, b]),
-            Arithmetic::Div(a, b) => (ins.fdiv(a, b), vec![a, b]),
-            Arithmetic::Sqrt(a) => (ins.sqrt(a), vec![a]),
-            Arithmetic::Fused(a, b, c) => (ins.fma(a, b, c), vec![a, b, c]),
-        };
-        let unusual = self.is_unusual(result);
-        let flushed = self.flushed_operand(&operands);
-        let or_flushed = |this: &mut Self, doubt| {
-            let doubt = flushed.map_or(doubt, |flushed| this.b.ins().bor(doubt, flushed));
-            this.in_any_lane(doubt, active)
-        };
-        let is_wrong = |this: &mut Self| {
-            let no_true_zero = this.is_no_true_zero(operation, result);
-            let doubt = this.b.ins().band(unusual, no_true_zero);
-            or_flushed(this, doubt)
-        };
+        match operation {
+            Arithmetic::Add(a, b) => ins.fadd(a, b),
+            Arithmetic::Sub(a, b) => ins.fsub(a, b),
+            Arithmetic::Mul(a, b) => ins.fmul(a, b),
+            Arithmetic::Div(a, b) => ins.fdiv(a, b),
+            Arithmetic::Sqrt(a) => ins.sqrt(a),
+            Arithmetic::Fused(a, b, c) => ins.fma(a, b, c),
+        }
+    }
+
+    pub(super) fn arithmetic(&mut self, operation: Arithmetic, active: Active) -> Value {
+        let operands = operation.operands();
+        if self.rounding_of(operands[0]) != Rounding::NearestEven {
+            self.reject_flushed_operands(&operands, None);
+            return self.directed_arithmetic(operation);
+        }
+        let result = self.compute(operation);
+        let mut suspect = self.is_unusual(result);
         if self.type_of(result).is_vector() && !matches!(operation, Arithmetic::Fused(..)) {
             // Some lane of these is often zero, so a branch on that would be hard to predict.
-            let wrong = is_wrong(self);
-            self.give_up_if(wrong, ExitReason::Operands);
-        } else {
-            let suspect = or_flushed(self, unusual);
-            let closer_look = self.cold_block();
-            let fine = self.b.create_block();
-            self.b.ins().brif(suspect, closer_look, &[], fine, &[]);
-            self.continue_in(closer_look);
-            let wrong = is_wrong(self);
-            let stub = self.give_up(ExitReason::Operands, None);
-            self.b.ins().brif(wrong, stub, &[], fine, &[]);
-            self.continue_in(fine);
+            let no_true_zero = self.is_no_true_zero(operation, result);
+            suspect = self.b.ins().band(suspect, no_true_zero);
         }
-        self.keep_inexact_flag(active, |this| this.may_be_inexact(operation, result));
-        if active.is_none() {
+        let flushed = self.flushed_operand(&operands);
+        if let Some(flushed) = flushed {
+            suspect = self.b.ins().bor(suspect, flushed);
+        }
+        let suspect = self.in_any_lane(suspect, active);
+        let result = self.unless_suspect(suspect, result, |this| this.look_closer(operation, result, flushed, active));
+        self.keep_inexact_flag(active, |this| {
+            let doubt = this.may_be_inexact(operation, result);
+            let is_finite = this.compare_magnitude(FloatCC::LessThan, result, f64::INFINITY);
+            this.b.ins().band(doubt, is_finite)
+        });
+        if active.is_none() && self.flushes(result) {
             self.free_of_denormals.insert(result);
         }
         result
+    }
+
+    /// `usual`, or if `suspect` holds, what the cold code of `otherwise` gives. That may give up, but sets no register.
+    pub(super) fn unless_suspect(
+        &mut self,
+        suspect: Value,
+        usual: Value,
+        otherwise: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let cold = self.cold_block();
+        let joined = if self.is_cold { self.cold_block() } else { self.b.create_block() };
+        let result = self.b.append_block_param(joined, self.type_of(usual));
+        self.b.ins().brif(suspect, cold, &[], joined, &[BlockArg::Value(usual)]);
+        let path = self.path.clone();
+        let was_cold = std::mem::replace(&mut self.is_cold, true);
+        self.continue_in(cold);
+        let other = otherwise(self);
+        self.b.ins().jump(joined, &[BlockArg::Value(other)]);
+        self.is_cold = was_cold;
+        self.path = path;
+        self.continue_in(joined);
+        result
+    }
+
+    /// Gives up if `truth` holds and `flag` is yet to be raised.
+    pub(super) fn reject_unless_raised(&mut self, truth: Value, flag: u32, active: Active) {
+        let found = self.in_any_lane(truth, active);
+        let clear = self.flag_is_clear(flag);
+        let would_raise = self.b.ins().band(found, clear);
+        self.give_up_if(would_raise, ExitReason::Operands);
+    }
+
+    /// The guest's result where the host's is a zero, a denormal, an infinity or a NaN.
+    fn look_closer(&mut self, operation: Arithmetic, result: Value, flushed: Option<Value>, active: Active) -> Value {
+        if let Some(flushed) = flushed {
+            self.reject(flushed, active);
+        }
+        let operands = operation.operands();
+        let smallest = if self.is_double(result) { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
+        let is_small = self.compare_magnitude(FloatCC::LessThanOrEqual, result, smallest);
+        let no_true_zero = self.is_no_true_zero(operation, result);
+        let is_tiny = self.b.ins().band(is_small, no_true_zero);
+        if self.flushes(result) {
+            self.reject(is_tiny, active);
+        } else if !matches!(operation, Arithmetic::Add(..) | Arithmetic::Sub(..)) {
+            // A tiny sum is always exact.
+            self.reject_unless_raised(is_tiny, fpscr::UNDERFLOW, active);
+        }
+
+        // An infinity raises a flag only if it is a new one.
+        let mut is_new = vec![self.compare_magnitude(FloatCC::Equal, result, f64::INFINITY)];
+        for operand in &operands {
+            is_new.push(self.compare_magnitude(FloatCC::LessThan, *operand, f64::INFINITY));
+        }
+        let mut is_new = self.all_of(&is_new);
+        if let Arithmetic::Div(_, divisor) = operation {
+            let is_zero = self.compare_float(FloatCC::Equal, divisor, 0.0);
+            let by_zero = self.b.ins().band(is_new, is_zero);
+            self.reject_unless_raised(by_zero, fpscr::DIVIDE_BY_ZERO, active);
+            is_new = self.b.ins().bxor(is_new, by_zero);
+        }
+        self.reject_unless_raised(is_new, fpscr::OVERFLOW, active);
+        self.reject_unless_raised(is_new, fpscr::INEXACT, active);
+
+        let is_nan = self.b.ins().fcmp(FloatCC::Unordered, result, result);
+        let any_nan = self.in_any_lane(is_nan, active);
+        self.unless_suspect(any_nan, result, |this| this.propagate_nan(operation, result, is_nan, active))
+    }
+
+    /// Hosts differ from the guest, and from each other, in which NaN they give.
+    fn propagate_nan(&mut self, operation: Arithmetic, result: Value, is_nan: Value, active: Active) -> Value {
+        let ty = self.type_of(result);
+        let (default_nan, quiet_bit) = match self.is_double(result) {
+            true => (u64::default_nan(), u64::QUIET),
+            false => (u32::default_nan().into(), u32::QUIET),
+        };
+        let default_nan = self.integer_constant(ty.as_int(), default_nan);
+        let default_nan = self.cast(ty, default_nan);
+        let quiet_bit = self.integer_constant(ty.as_int(), quiet_bit);
+        let mut first_nan = default_nan;
+        let mut is_invalid = is_nan;
+        for operand in operation.operands().into_iter().rev() {
+            let is_number = self.b.ins().fcmp(FloatCC::Ordered, operand, operand);
+            let operand_is_nan = self.b.ins().fcmp(FloatCC::Unordered, operand, operand);
+            let bits = self.cast(ty.as_int(), operand);
+            let own_bit = self.b.ins().band(bits, quiet_bit);
+            let is_not_quiet = self.b.ins().icmp(IntCC::NotEqual, own_bit, quiet_bit);
+            let is_signalling = self.b.ins().band(operand_is_nan, is_not_quiet);
+            self.reject(is_signalling, active);
+            is_invalid = self.b.ins().band(is_invalid, is_number);
+            if !ty.is_vector() {
+                first_nan = self.b.ins().select(operand_is_nan, operand, first_nan);
+            }
+        }
+        self.reject_unless_raised(is_invalid, fpscr::INVALID, active);
+        if let Arithmetic::Fused(a, b, _) = operation {
+            // Zero times infinity is invalid whatever is added to it.
+            let product = self.b.ins().fmul(a, b);
+            let product_is_nan = self.b.ins().fcmp(FloatCC::Unordered, product, product);
+            let are_numbers = self.b.ins().fcmp(FloatCC::Ordered, a, b);
+            let is_invalid = self.b.ins().band(product_is_nan, are_numbers);
+            self.reject(is_invalid, active);
+        }
+        if ty.is_vector() {
+            let is_nan = self.cast(ty, is_nan);
+            return self.b.ins().bitselect(is_nan, default_nan, result);
+        }
+        let propagates = self.flag_is_clear(fpscr::DEFAULT_NAN);
+        self.b.ins().select(propagates, first_nan, default_nan)
     }
 
     pub(super) fn round_to_integral(&mut self, value: Value, rounding: Rounding) -> Value {

@@ -82,7 +82,7 @@ impl Lowering<'_> {
     }
 
     fn divert_if(&mut self, condition: Value, target: Block) {
-        let next = self.b.create_block();
+        let next = if self.is_cold { self.cold_block() } else { self.b.create_block() };
         self.b.ins().brif(condition, target, &[], next, &[]);
         self.continue_in(next);
     }
@@ -124,7 +124,7 @@ impl Lowering<'_> {
             if place.it.is_active() || place.mode.vpt != 0 {
                 return self.leave(ExitReason::Edge, place.address, place.it);
             }
-            let key = EntryKey::new(place.address | 1, self.plan.context, place.mode.ltpsize);
+            let key = EntryKey::new(place.address | 1, self.plan.variant, place.mode.ltpsize);
             let link = self.host_address(self.plan.addresses.links + key.link_index() * size_of::<Link>());
             let key = self.b.ins().iconst(types::I64, key.0 as i64);
             return self.follow_link(link, key, |this| this.stub(ExitReason::Edge, place.address, place.it, None));
@@ -174,9 +174,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn branch_to_value(&mut self, mut target: Value, kind: Indirect) {
+        let needs_landing_pad =
+            self.plan.variant.checks_branch_targets() && matches!(kind, Indirect::Exchange | Indirect::Call);
         if kind == Indirect::Jump {
             target = self.b.ins().bor_imm_u(target, 1);
         } else if kind != Indirect::Call
+            && !needs_landing_pad
             && let Some((return_address, callers)) = self.path.calls.leaving()
         {
             let expected = self.b.ins().icmp_imm_u(IntCC::Equal, target, i64::from(return_address | 1));
@@ -192,14 +195,14 @@ impl Lowering<'_> {
             this.stub(ExitReason::Indirect(kind), address, it, Some(target))
         };
         self.path.uncounted += 1;
-        if it.is_active() || self.path.mode.vpt != 0 {
+        if it.is_active() || self.path.mode.vpt != 0 || needs_landing_pad {
             let stub = unfinished(self);
             self.b.ins().jump(stub, &[]);
             self.ended = true;
             return;
         }
         let wide = self.b.ins().uextend(types::I64, target);
-        let key = self.b.ins().bor_imm_u(wide, EntryKey::new(0, self.plan.context, self.path.mode.ltpsize).0 as i64);
+        let key = self.b.ins().bor_imm_u(wide, EntryKey::new(0, self.plan.variant, self.path.mode.ltpsize).0 as i64);
         let twice_index = self.b.ins().band_imm_u(wide, (LINKS as i64 - 1) * 2);
         let offset = self.b.ins().imul_imm_u(twice_index, size_of::<Link>() as i64 / 2);
         let links = self.host_address(self.plan.addresses.links);

@@ -1,4 +1,4 @@
-//! Scalar floating-point instructions in single and double precision.
+//! Scalar floating-point instructions. Those on halves are in `fp_half.rs`.
 
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
@@ -6,7 +6,7 @@ use emu_isa::float::Rounding;
 use emu_isa::fp::{FReg, FpBinary, FpUnary, IndexedAddress, Indexing, Precision, SelectIf, StatusRegister};
 use emu_isa::{Condition, FpOp};
 
-use super::float::Arithmetic;
+use super::float::{Arithmetic, Calculate};
 use super::memory::GUEST;
 use super::slots::Slot;
 use super::{Lowering, Word};
@@ -15,7 +15,7 @@ use crate::cpu::Reg;
 use crate::cpu::exec::execute_comparison;
 use crate::cpu::exec::micro::{Binary, Micro};
 
-/// None for half precision, which is left to the interpreter's routines.
+/// None for half precision.
 fn slot(precision: Precision, reg: FReg) -> Option<Slot> {
     match precision {
         Precision::Half => None,
@@ -28,20 +28,23 @@ impl Lowering<'_> {
     /// Returns None, having changed no register, if the instruction needs a routine.
     pub(super) fn lower_fp(&mut self, op: &FpOp) -> Option<()> {
         let Ok(()) = self.require_fp();
+        if let Some((d, result)) = self.lower_half(op) {
+            self.set_part_of_vector(Slot::Single(d.index()), result);
+            return Some(());
+        }
+        let rounding = self.plan.fp_modes.rounding();
         let (destination, result) = match *op {
+            FpOp::MulAdd { fused: true, precision: Precision::Double, .. } if rounding != Rounding::NearestEven => {
+                return None;
+            }
             FpOp::Binary { op, precision, d, n, m } => {
                 let [n, m] = self.operands(precision, [n, m])?;
-                (slot(precision, d)?, self.fp_binary(op, n, m))
+                (slot(precision, d)?, self.fp_binary(op, n, m, Self::arithmetic))
             }
             FpOp::MulAdd { fused, negate_addend, negate_product, precision, d, n, m } => {
                 let [addend, n, m] = self.operands(precision, [d, n, m])?;
                 let addend = self.negated_if(negate_addend, addend);
-                let n = self.negated_if(negate_product, n);
-                let operation = match fused {
-                    true => Arithmetic::Fused(n, m, addend),
-                    false => Arithmetic::Add(addend, self.arithmetic(Arithmetic::Mul(n, m), None)),
-                };
-                (slot(precision, d)?, self.arithmetic(operation, None))
+                (slot(precision, d)?, self.fp_mul_add(fused, negate_product, [addend, n, m], Self::arithmetic))
             }
             FpOp::Unary { op, precision, d, m } => {
                 let m = self.get(slot(precision, m)?);
@@ -53,13 +56,7 @@ impl Lowering<'_> {
             FpOp::Constant { d, bits, .. } => (Slot::Single(d.index()), self.value(Word::Constant(bits))),
             FpOp::Select { condition, precision, d, n, m } => {
                 let (n, m) = (self.get(slot(precision, n)?), self.get(slot(precision, m)?));
-                let code = match condition {
-                    SelectIf::Eq => 0,
-                    SelectIf::Vs => 6,
-                    SelectIf::Ge => 10,
-                    SelectIf::Gt => 12,
-                };
-                let passed = self.test(Condition(code));
+                let passed = self.test_selection(condition);
                 (slot(precision, d)?, self.b.ins().select(passed, n, m))
             }
             FpOp::Convert { from, to, d, m, .. } => {
@@ -67,18 +64,20 @@ impl Lowering<'_> {
                 let [m] = self.operands(from, [m])?;
                 (destination, self.change_precision(m))
             }
-            FpOp::ToInteger { precision, signed, rounding, d, m } => {
+            FpOp::ToInteger { precision, signed, rounding: own, d, m } => {
                 let [m] = self.operands(precision, [m])?;
-                (
-                    Slot::Single(d.index()),
-                    self.float_to_fixed(m, signed, 0, rounding.unwrap_or(Rounding::NearestEven), None),
-                )
+                (Slot::Single(d.index()), self.float_to_fixed(m, signed, 0, own.unwrap_or(rounding), None))
             }
             FpOp::FromInteger { precision, signed, d, m } => {
                 let destination = slot(precision, d)?;
                 self.require_scalar_modes();
                 let m = self.single_as_word(m.index());
-                (destination, self.fixed_to_float(destination.ir_type(), m, signed, 0, None))
+                if precision == Precision::Single && rounding != Rounding::NearestEven {
+                    let exact = self.fixed_to_float(types::F64, m, signed, 0, None);
+                    (destination, self.directed_to_single(exact))
+                } else {
+                    (destination, self.fixed_to_float(destination.ir_type(), m, signed, 0, None))
+                }
             }
             FpOp::ToFixed { precision: Precision::Single, format, d } if format.bits == 32 => {
                 let [value] = self.operands(Precision::Single, [d])?;
@@ -113,6 +112,25 @@ impl Lowering<'_> {
     /// The instructions whose result is not one floating-point register.
     fn lower_fp_transfer(&mut self, op: &FpOp) -> Option<()> {
         match *op {
+            FpOp::Compare { precision: Precision::Half, d, m, .. } => {
+                self.require_half_modes(true)?;
+                let [a, b] = [d, m.unwrap_or(d)].map(|reg| {
+                    let lanes = self.half_operand(reg, false);
+                    self.b.ins().extractlane(lanes, 0)
+                });
+                let b = if m.is_some() { b } else { self.float_like(a, 0.0) };
+                self.fp_compare(a, b);
+            }
+            FpOp::ToCore { precision: Precision::Half, t, n } => {
+                let word = self.single_as_word(n.index());
+                let half = self.b.ins().band_imm_u(word, 0xFFFF);
+                self.set_core(t, half);
+            }
+            FpOp::Store { precision: Precision::Half, d, base, offset } => {
+                let host = self.translate_half(base, offset, Direction::Write);
+                let word = self.single_as_word(d.index());
+                self.b.ins().istore16(GUEST, word, host, 0);
+            }
             FpOp::Compare { precision, d, m, .. } => {
                 let [a, b] = self.operands(precision, [d, m.unwrap_or(d)])?;
                 let b = if m.is_some() { b } else { self.float_like(a, 0.0) };
@@ -179,7 +197,7 @@ impl Lowering<'_> {
         Some(std::array::from_fn(|index| self.get(slots[index])))
     }
 
-    fn single_as_word(&mut self, index: usize) -> Value {
+    pub(super) fn single_as_word(&mut self, index: usize) -> Value {
         let single = self.get(Slot::Single(index));
         self.cast(types::I32, single)
     }
@@ -188,7 +206,23 @@ impl Lowering<'_> {
         if negate { self.b.ins().fneg(value) } else { value }
     }
 
-    fn fp_binary(&mut self, op: FpBinary, n: Value, m: Value) -> Value {
+    pub(super) fn fp_mul_add(
+        &mut self,
+        fused: bool,
+        negate_product: bool,
+        [addend, n, m]: [Value; 3],
+        calculate: Calculate<Self>,
+    ) -> Value {
+        let operation = if fused {
+            Arithmetic::Fused(self.negated_if(negate_product, n), m, addend)
+        } else {
+            let product = calculate(self, Arithmetic::Mul(n, m), None);
+            Arithmetic::Add(addend, self.negated_if(negate_product, product))
+        };
+        calculate(self, operation, None)
+    }
+
+    pub(super) fn fp_binary(&mut self, op: FpBinary, n: Value, m: Value, calculate: Calculate<Self>) -> Value {
         let operation = match op {
             FpBinary::Add => Arithmetic::Add(n, m),
             FpBinary::Sub => Arithmetic::Sub(n, m),
@@ -196,8 +230,17 @@ impl Lowering<'_> {
             FpBinary::Div => Arithmetic::Div(n, m),
             FpBinary::MinNum | FpBinary::MaxNum => return self.min_or_max(op == FpBinary::MinNum, n, m, None),
         };
-        let result = self.arithmetic(operation, None);
+        let result = calculate(self, operation, None);
         self.negated_if(op == FpBinary::NegatedMul, result)
+    }
+
+    pub(super) fn test_selection(&mut self, condition: SelectIf) -> Value {
+        self.test(Condition(match condition {
+            SelectIf::Eq => 0,
+            SelectIf::Vs => 6,
+            SelectIf::Ge => 10,
+            SelectIf::Gt => 12,
+        }))
     }
 
     fn fp_unary(&mut self, op: FpUnary, m: Value) -> Value {
@@ -211,7 +254,7 @@ impl Lowering<'_> {
             }
             FpUnary::RoundToIntegral { rounding, report_inexact } => {
                 self.require_scalar_modes();
-                self.integral(m, rounding.unwrap_or(Rounding::NearestEven), report_inexact, None)
+                self.integral(m, rounding.unwrap_or(self.plan.fp_modes.rounding()), report_inexact, None)
             }
         }
     }
@@ -221,6 +264,9 @@ impl Lowering<'_> {
         if self.type_of(value) == types::F32 {
             self.reject_nan(value, value, None);
             return self.b.ins().fpromote(types::F64, value);
+        }
+        if self.rounding_of(value) != Rounding::NearestEven {
+            return self.directed_to_single(value);
         }
         let single = self.b.ins().fdemote(types::F32, value);
         let unusual = self.is_unusual(single);

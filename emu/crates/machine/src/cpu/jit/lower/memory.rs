@@ -48,6 +48,22 @@ impl Lowering<'_> {
         size: u32,
         direction: Direction,
     ) -> Value {
+        self.translate_in_window(wanted, address, None, size, direction)
+    }
+
+    /// The same for accesses at `address` and up to `reach` bytes after it, which is a 64-bit value.
+    pub(super) fn translate_span(&mut self, address: Value, reach: Value, size: u32, direction: Direction) -> Value {
+        self.translate_in_window(None, address, Some(reach), size, direction)
+    }
+
+    fn translate_in_window(
+        &mut self,
+        wanted: Option<Value>,
+        address: Value,
+        reach: Option<Value>,
+        size: u32,
+        direction: Direction,
+    ) -> Value {
         let shared = self.plan.hints.get(&self.insn.address) == Some(&Hint::SharedWindow);
         let site = (!shared).then(|| self.plan.first_site + self.site_count);
         self.site_count += u32::from(!shared);
@@ -79,6 +95,13 @@ impl Lowering<'_> {
             self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, offset, limit)
         };
         self.give_up_at_if(outside, ExitReason::Window { site, direction, size }, Some(address));
+        if let Some(reach) = reach {
+            let last = self.b.ins().iadd(wide_offset, reach);
+            let last = self.b.ins().iadd_imm_u(last, if shared { i64::from(size) } else { 1 });
+            let bound = self.b.ins().uload32(STATE, base, bound);
+            let outside = self.b.ins().icmp(IntCC::UnsignedGreaterThan, last, bound);
+            self.give_up_if(outside, ExitReason::Operands);
+        }
         let host = self.b.ins().load(types::I64, STATE, base, host);
         self.b.ins().iadd(host, wide_offset)
     }
@@ -89,7 +112,7 @@ impl Lowering<'_> {
         let page = self.b.ins().band_imm_u(page, Window::PAGES as i64 - 1);
         let page = self.b.ins().uextend(types::I64, page);
         let offset = self.b.ins().imul_imm_u(page, size_of::<Window>() as i64);
-        let first = Window::first_index(direction, self.plan.context);
+        let first = Window::first_index(direction, self.plan.variant.context());
         let table = self.host_address(self.plan.addresses.shared_windows + first * size_of::<Window>());
         self.b.ins().iadd(table, offset)
     }

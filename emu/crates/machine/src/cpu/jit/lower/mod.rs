@@ -3,10 +3,13 @@
 //! Each node is lowered twice: once by itself, to learn its successors and what it reads, and then in its place
 //! in the graph. This file has the driver; what an instruction becomes is in the others.
 
+mod directed;
 mod flags;
 mod float;
 mod flow;
 mod fp;
+mod fp_half;
+mod half;
 mod memory;
 mod mve;
 mod recording;
@@ -24,7 +27,7 @@ use emu_isa::{Condition, Op};
 pub use flags::FlagSet;
 use flags::PendingFlags;
 pub use recording::Recording;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use slots::SlotSet;
 
 use super::graph::{Graph, InlinedCalls, NodeKey, NodeSummary};
@@ -113,11 +116,15 @@ struct Lowering<'a> {
     path: Path,
     /// The current block has its terminator.
     ended: bool,
+    /// The blocks that are made now seldom run.
+    is_cold: bool,
     /// Register writes take effect only if this holds.
     predicate: Option<Value>,
     /// Values that are multiples of four, and vectors that hold no denormal.
     word_aligned: FxHashSet<Value>,
     free_of_denormals: FxHashSet<Value>,
+    /// For bits that were packed from singles, those singles: for the bottom halves, and for the top ones.
+    unpacked_halves: FxHashMap<(Value, bool), Value>,
     summary: NodeSummary,
     observed_flags: FlagSet,
     exits: Vec<RegionExit>,
@@ -188,9 +195,11 @@ impl<'a> Lowering<'a> {
             insn: plan.blocks[&(entry.address, entry.it)].insns[0],
             path: Path::at(entry, SlotSet::default()),
             ended: false,
+            is_cold: false,
             predicate: None,
             word_aligned: FxHashSet::default(),
             free_of_denormals: FxHashSet::default(),
+            unpacked_halves: FxHashMap::default(),
             summary: NodeSummary::default(),
             observed_flags: FlagSet::default(),
             exits: Vec::new(),

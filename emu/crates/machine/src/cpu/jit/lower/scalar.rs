@@ -19,13 +19,6 @@ use crate::cpu::{Cpu, NO_TAIL_PREDICATION, Reg};
 
 type Done<T = ()> = Result<T, Infallible>;
 
-fn sticky_slot(flag: Sticky) -> Slot {
-    match flag {
-        Sticky::Saturated => Slot::Saturated,
-        Sticky::GreaterOrEqual => Slot::GreaterOrEqual,
-    }
-}
-
 impl Lowering<'_> {
     pub(super) fn core(&mut self, reg: Reg) -> Value {
         let word = self.reg(reg);
@@ -38,6 +31,11 @@ impl Lowering<'_> {
 
     pub(super) fn is_plain_loop_in_tail_predication(&self, kind: LoopKind) -> bool {
         kind != LoopKind::TailPredicated && u32::from(self.path.mode.ltpsize) != NO_TAIL_PREDICATION
+    }
+
+    fn translate_single(&mut self, address: Word, width: Width, direction: Direction) -> Value {
+        let alignment = if self.plan.variant.traps_unaligned() { width.bytes() } else { 1 };
+        self.translate_aligned(address, alignment, width.bytes(), direction)
     }
 
     fn truth(&mut self, condition: Value) -> Word {
@@ -194,12 +192,12 @@ impl Micro for Lowering<'_> {
     }
 
     fn sticky(&mut self, flag: Sticky) -> Word {
-        Word::Value(self.get(sticky_slot(flag)))
+        Word::Value(self.get(Slot::Sticky(flag)))
     }
 
     fn set_sticky(&mut self, flag: Sticky, value: Word) {
         let value = self.value(value);
-        self.set(sticky_slot(flag), value);
+        self.set(Slot::Sticky(flag), value);
     }
 
     fn ltpsize(&mut self) -> u32 {
@@ -214,8 +212,7 @@ impl Micro for Lowering<'_> {
     }
 
     fn load(&mut self, address: Word, width: Width, signed: bool) -> Done<Word> {
-        let address = self.value(address);
-        let host = self.translate(address, width.bytes(), Direction::Read);
+        let host = self.translate_single(address, width, Direction::Read);
         let ins = self.b.ins();
         Ok(Word::Value(match (width, signed) {
             (Width::Byte, false) => ins.uload8(types::I32, GUEST, host, 0),
@@ -227,9 +224,8 @@ impl Micro for Lowering<'_> {
     }
 
     fn store(&mut self, address: Word, width: Width, value: Word) -> Done {
-        let address = self.value(address);
         let value = self.value(value);
-        let host = self.translate(address, width.bytes(), Direction::Write);
+        let host = self.translate_single(address, width, Direction::Write);
         match width {
             Width::Byte => self.b.ins().istore8(GUEST, value, host, 0),
             Width::Half => self.b.ins().istore16(GUEST, value, host, 0),
@@ -252,6 +248,12 @@ impl Micro for Lowering<'_> {
             let value = self.value(*word);
             self.b.ins().store(GUEST, value, host, 4 * index);
         }
+        Ok(())
+    }
+
+    fn check_alignment(&mut self, address: Word, width: Width) -> Done {
+        let address = self.value(address);
+        self.require_alignment(address, width.bytes());
         Ok(())
     }
 
@@ -283,6 +285,18 @@ impl Micro for Lowering<'_> {
     /// Such a loop is given to a routine before it gets here.
     fn check_not_tail_predicated(&mut self) -> Done {
         Ok(())
+    }
+
+    fn when(&mut self, condition: Word, body: impl FnOnce(&mut Self)) {
+        let condition = self.value(condition);
+        self.only_if(condition, body);
+    }
+
+    fn is_usually(&mut self, condition: Word) -> bool {
+        let condition = self.value(condition);
+        let fails = self.b.ins().icmp_imm_u(IntCC::Equal, condition, 0);
+        self.give_up_if(fails, ExitReason::Operands);
+        true
     }
 
     fn next_address(&self) -> u32 {

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 
 use super::Lowering;
+use crate::cpu::exec::micro::Sticky;
 use crate::cpu::{Cpu, Reg};
 
 /// How many guest registers a loop holds, so that the host has some left to work with.
@@ -19,14 +20,14 @@ pub enum Slot {
     Vector(usize),
     Fpscr,
     Vpr,
-    Saturated,
-    GreaterOrEqual,
+    Sticky(Sticky),
 }
 
 /// Checks that need not be made again on the same path. They are kept among the slots, whose life they share.
 #[derive(Clone, Copy)]
 pub enum Checked {
-    FpReady = 125,
+    FpReady = 124,
+    HalfModes,
     InexactSet,
     ScalarModes,
 }
@@ -35,7 +36,7 @@ impl Slot {
     pub fn all() -> impl Iterator<Item = Self> {
         let files = [(16, Self::Core as fn(usize) -> Self), (32, Self::Single), (16, Self::Double), (8, Self::Vector)];
         let registers = files.into_iter().flat_map(|(count, slot)| (0..count).map(slot));
-        registers.chain([Self::Fpscr, Self::Vpr, Self::Saturated, Self::GreaterOrEqual])
+        registers.chain([Self::Fpscr, Self::Vpr]).chain(Sticky::ALL.map(Self::Sticky))
     }
 
     fn number(self) -> usize {
@@ -46,8 +47,7 @@ impl Slot {
             Self::Vector(index) => 64 + index,
             Self::Fpscr => 72,
             Self::Vpr => 73,
-            Self::Saturated => 74,
-            Self::GreaterOrEqual => 75,
+            Self::Sticky(sticky) => 74 + sticky as usize,
         }
     }
 
@@ -68,8 +68,7 @@ impl Slot {
             }
             Self::Fpscr => offset_of!(Cpu, fp.status),
             Self::Vpr => offset_of!(Cpu, fp.vpr),
-            Self::Saturated => offset_of!(Cpu, flags.q),
-            Self::GreaterOrEqual => offset_of!(Cpu, flags.ge),
+            Self::Sticky(sticky) => sticky.offset(),
         }
     }
 
@@ -155,6 +154,12 @@ impl Lowering<'_> {
             Slot::Fpscr => self.path.derived.fp_order = None,
             _ => {}
         }
+    }
+
+    /// `slot` has been written straight in the core's state.
+    pub(super) fn note_stored(&mut self, slot: Slot) {
+        self.path.loaded = self.path.loaded.without(slot.aliases());
+        self.summary.writes.insert(slot);
     }
 
     /// Writes a single or a double. If its vector is at hand, it goes into that, which spares the host a stall

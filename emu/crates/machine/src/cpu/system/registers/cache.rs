@@ -1,4 +1,4 @@
-//! The cache maintenance registers. There is no cache, so they only tell observers.
+//! The cache maintenance registers. There is no cache, so they only tell observers that look at every instruction.
 
 use crate::bus::{Bus, CacheEvent, Event};
 
@@ -16,6 +16,9 @@ pub const LAST: u32 = 0xE000_EF78;
 
 #[inline]
 pub fn maintain(bus: &mut Bus, register: u32, value: u32) {
+    if !bus.signals.stepped {
+        return;
+    }
     let clean = !matches!(register, DCIMVAC | DCISW);
     let invalidate = !matches!(register, DCCMVAU | DCCMVAC | DCCSW);
     let event = match register {

@@ -13,7 +13,7 @@ pub use stored::StoredRegisters;
 use super::bank::Security;
 use super::counters::{self, Counters};
 use super::{dwt, itm, systick};
-use crate::bus::{Bus, BusError, Width};
+use crate::bus::{Bus, BusError, Direction, Ramp, Width};
 use crate::cpu::{Cpu, Intent};
 
 const SYSTEM_CONTROL_SPACE: u32 = 0xE000_E000;
@@ -119,6 +119,24 @@ impl Cpu {
             RegisterBlock::Comparators if self.system.dwt.is_armed() => None,
             _ => Some(u64::MAX),
         }
+    }
+
+    /// What the core would read from a timer or a counter of its own now, and how that moves, if it does so evenly.
+    pub fn system_timer_ramp(&self, address: u32) -> Option<(u32, Ramp)> {
+        let register = Register::at(address, self.security());
+        if !self.may_access(register, Intent::Data(Direction::Read)) {
+            return None;
+        }
+        let ramp = match register.unit {
+            RegisterBlock::SysTick => {
+                self.system.systick[register.view].ramp(register.address - SYSTICK, self.clock.cycles())?
+            }
+            RegisterBlock::Counters if self.system.counters.is_moving(register.address) => {
+                self.system.counters.ramp(register.address)?
+            }
+            _ => return None,
+        };
+        Some((self.peek(register)?, ramp))
     }
 
     fn peek(&self, Register { unit, address, view }: Register) -> Option<u32> {

@@ -8,7 +8,7 @@ use super::lanes_of;
 use crate::cpu::Reg;
 use crate::cpu::jit::lower::Lowering;
 
-fn highest_signed(size: Size) -> u64 {
+pub(super) fn highest_signed(size: Size) -> u64 {
     (1 << (size.bits() - 1)) - 1
 }
 
@@ -66,14 +66,17 @@ impl Lowering<'_> {
                 self.b.ins().bxor(high, overflowed)
             }
             IntBinary::Shift | IntBinary::RoundingShift => {
-                self.shift_either_way(lane, a, m, op == IntBinary::RoundingShift)
+                self.shift_either_way(lane, a, m, op == IntBinary::RoundingShift, false)
             }
-            _ => return None,
+            IntBinary::SatShift | IntBinary::SatRoundingShift => {
+                self.shift_either_way(lane, a, m, op == IntBinary::SatRoundingShift, true)
+            }
+            IntBinary::ReverseLowBits => return None,
         })
     }
 
     /// The bits on which the operands agree carry, and those on which they differ are halved.
-    fn halve(&mut self, op: IntBinary, lane: Lane, a: Value, b: Value) -> Value {
+    pub(super) fn halve(&mut self, op: IntBinary, lane: Lane, a: Value, b: Value) -> Value {
         let differing = self.b.ins().bxor(a, b);
         let half = self.shift_right(differing, lane, 1, false);
         match op {
@@ -171,15 +174,20 @@ impl Lowering<'_> {
         lane: Lane,
         [d, n]: [QReg; 2],
         m: Reg,
-    ) -> Option<Value> {
-        (product == Product::Low).then(|| {
-            let old = self.q(d, lane.size());
-            let n = self.q(n, lane.size());
-            let scalar = self.operand(Operand::Scalar(m), lane.size());
-            let (addend, factor) = if scalar_is_addend { (scalar, old) } else { (old, scalar) };
+    ) -> Value {
+        let old = self.q(d, lane.size());
+        let n = self.q(n, lane.size());
+        let scalar = self.operand(Operand::Scalar(m), lane.size());
+        let (addend, factor) = if scalar_is_addend { (scalar, old) } else { (old, scalar) };
+        if product == Product::Low {
             let product = self.multiply_lanes(n, factor);
-            self.b.ins().iadd(addend, product)
-        })
+            return self.b.ins().iadd(addend, product);
+        }
+        let high =
+            self.product_bits(lane, n, factor, lane.size().bits() - 1, product == Product::SatRoundingDoublingHigh);
+        // The square of the lowest number wraps to itself, and so has the right negation.
+        let negated = self.b.ins().ineg(high);
+        self.saturating_add(true, lane, addend, negated)
     }
 
     /// The even or the odd lanes, at twice the width.
@@ -196,11 +204,21 @@ impl Lowering<'_> {
     }
 
     pub(super) fn mul_long(&mut self, op: LongProduct, lane: Lane, top: bool, n: QReg, m: Operand) -> Option<Value> {
-        (op == LongProduct::Integer).then(|| {
-            let operands = [self.q(n, lane.size()), self.operand(m, lane.size())];
-            let [a, b] = operands.map(|operand| self.alternate_lanes(operand, lane, top));
-            self.b.ins().imul(a, b)
-        })
+        if op == LongProduct::Polynomial {
+            return None;
+        }
+        let operands = [self.q(n, lane.size()), self.operand(m, lane.size())];
+        let [a, b] = operands.map(|operand| self.alternate_lanes(operand, lane, top));
+        let product = self.b.ins().imul(a, b);
+        if op == LongProduct::Integer {
+            return Some(product);
+        }
+        // Only the lowest number squared overflows when it is doubled.
+        let square = self.constant_like(product, 1 << (2 * lane.size().bits() - 2));
+        let overflows = self.b.ins().icmp(IntCC::Equal, product, square);
+        let active = self.active_bytes();
+        self.reject(overflows, active);
+        Some(self.b.ins().iadd(product, product))
     }
 
     /// `d` with the even or odd lanes replaced by the lanes of `value`, which are twice as wide.

@@ -1,8 +1,8 @@
-//! Vector loads and stores. A window vouches for plain RAM, so lanes that are switched off may be read and rewritten.
+//! Contiguous and interleaved vector loads and stores. A window vouches for plain RAM, so lanes that are switched off may be read and rewritten.
 
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use emu_isa::fp::IndexedAddress;
-use emu_isa::mve::{Addresses, Element, Interleaved, QReg, Size};
+use emu_isa::mve::{Element, Interleaved, QReg, Size};
 
 use super::lanes_of;
 use crate::bus::Direction;
@@ -87,66 +87,6 @@ impl Lowering<'_> {
             }
             this.store_bytes(host, count, value);
         });
-    }
-
-    pub(super) fn gather_or_scatter(
-        &mut self,
-        element: Element,
-        d: QReg,
-        addresses: Addresses,
-        is_load: bool,
-    ) -> Option<()> {
-        let size = Some(element.lane).filter(|size| matches!(size, Size::Half | Size::Word))?;
-        let (start, m, shift) = match addresses {
-            Addresses::Offsets { base, m, shift } => (self.reg(base), m, shift),
-            Addresses::Bases { m, offset, .. } => (self.constant(offset as u32), m, 0),
-        };
-        let start = self.value(start);
-        let offsets = self.q(m, size);
-        let active = self.active_lanes(size);
-        let stored = element.memory.bytes();
-        let direction = if is_load { Direction::Read } else { Direction::Write };
-        // Every lane is vouched for before any is stored.
-        let mut lanes = Vec::new();
-        for index in 0..(16 / size.bytes()) as u8 {
-            let offset = self.b.ins().extractlane(offsets, index);
-            let offset = self.widen_scalar(offset, false);
-            let offset = self.b.ins().ishl_imm_u(offset, i64::from(shift));
-            let address = self.b.ins().iadd(start, offset);
-            let wanted = active.map(|active| self.b.ins().extractlane(active, index));
-            self.require_alignment(address, stored);
-            lanes.push((index, wanted, self.translate_if(wanted, address, stored, direction)));
-        }
-
-        let memory_type = lanes_of(element.memory).lane_type();
-        let mut vector = if is_load { offsets } else { self.q(d, size) };
-        for (index, wanted, host) in lanes {
-            if is_load {
-                let value = self.b.ins().load(memory_type, GUEST, host, 0);
-                let value = self.widen_scalar(value, element.signed);
-                let value = self.narrow_scalar(value, size);
-                vector = self.b.ins().insertlane(vector, value, index);
-            } else {
-                let value = self.b.ins().extractlane(vector, index);
-                let value = self.widen_scalar(value, false);
-                let mut value = self.narrow_scalar(value, element.memory);
-                if let Some(wanted) = wanted {
-                    let old = self.b.ins().load(memory_type, GUEST, host, 0);
-                    value = self.b.ins().select(wanted, value, old);
-                }
-                self.b.ins().store(GUEST, value, host, 0);
-            }
-        }
-        if is_load {
-            let vector = self.keep_active(vector, active);
-            self.set(Slot::Vector(d.index()), vector);
-        }
-        if let Addresses::Bases { offset, writeback: true, .. } = addresses {
-            let step = self.constant_like(offsets, offset as u64);
-            let moved = self.b.ins().iadd(offsets, step);
-            self.set(Slot::Vector(m.index()), moved);
-        }
-        Some(())
     }
 
     fn access_interleaved(&mut self, group: Interleaved, direction: Direction, access: impl FnOnce(&mut Self, Value)) {

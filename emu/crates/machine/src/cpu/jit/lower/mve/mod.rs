@@ -1,6 +1,8 @@
 //! MVE instructions as host vectors. The VPT block and the loop's element size are known at compile time.
 
+mod complex;
 mod float;
+mod gather;
 mod integer;
 mod memory;
 mod predicate;
@@ -14,6 +16,7 @@ use emu_isa::{MveOp, Op};
 use super::Lowering;
 use super::float::Active;
 use super::slots::Slot;
+use crate::bus::Direction;
 use crate::cpu::Reg;
 use crate::cpu::exec::micro::Micro;
 
@@ -33,8 +36,12 @@ impl Lowering<'_> {
         match *op {
             MveOp::Load { element, d, address } => self.load_vector(element, d, address),
             MveOp::Store { element, d, address } => self.store_vector(element, d, address),
-            MveOp::Gather { element, d, addresses } => self.gather_or_scatter(element, d, addresses, true)?,
-            MveOp::Scatter { element, d, addresses } => self.gather_or_scatter(element, d, addresses, false)?,
+            MveOp::Gather { element, d, addresses } => {
+                self.gather_or_scatter(element, d, addresses, Direction::Read)?
+            }
+            MveOp::Scatter { element, d, addresses } => {
+                self.gather_or_scatter(element, d, addresses, Direction::Write)?
+            }
             MveOp::LoadInterleaved(group) => self.load_interleaved(group),
             MveOp::StoreInterleaved(group) => self.store_interleaved(group),
 
@@ -50,8 +57,15 @@ impl Lowering<'_> {
             }
 
             MveOp::Sum { lane, accumulator, m } => self.sum(lane, accumulator, m),
-            MveOp::Dot { lane, accumulator, exchange: false, subtract: false, round_high: false, n, m } => {
-                self.dot(lane, accumulator, n, m)
+            MveOp::Dot { lane, accumulator, exchange, subtract, round_high, n, m } => {
+                let (mut n, m) = (self.q(n, lane.size()), self.active_part(m, lane.size()));
+                if exchange {
+                    n = self.swap_pairs(n);
+                }
+                match subtract || round_high {
+                    true => self.adjusted_dot(lane, accumulator, [n, m], subtract, round_high),
+                    false => self.dot(lane, accumulator, n, m),
+                }
             }
             MveOp::Extreme { lane, least, absolute: false, a, m } => self.extreme(lane, least, a, m),
 
@@ -97,9 +111,9 @@ impl Lowering<'_> {
             MveOp::Duplicate { size, d, t } => (d, self.operand(Operand::Scalar(t), size)),
             MveOp::Binary { op, lane, d, n, m } => (d, self.integer_binary(op, lane, n, m)?),
             MveOp::Unary { op, lane, d, m } => (d, self.integer_unary(op, lane, m)?),
-            MveOp::Shift { op, lane, d, m, amount } => (d, self.shift_by_constant(op, lane, d, m, amount.into())?),
+            MveOp::Shift { op, lane, d, m, amount } => (d, self.shift_by_constant(op, lane, d, m, amount.into())),
             MveOp::MulAdd { product, scalar_is_addend, lane, d, n, m } => {
-                (d, self.mul_add(product, scalar_is_addend, lane, [d, n], m)?)
+                (d, self.mul_add(product, scalar_is_addend, lane, [d, n], m))
             }
             MveOp::MulLong { op, lane, top, d, n, m } => (d, self.mul_long(op, lane, top, n, m)?),
             MveOp::Widen { lane, top, shift, d, m } => {
@@ -127,6 +141,14 @@ impl Lowering<'_> {
             MveOp::FloatUnary { op, precision, d, m } => (d, self.float_unary(op, precision, m)?),
             MveOp::FloatComplex { op, precision, quarter_turns, d, n, m } => {
                 (d, self.float_complex(op, precision, quarter_turns, [d, n, m])?)
+            }
+            MveOp::FloatWiden { top, d, m } => (d, self.widen_floats(top, m)?),
+            MveOp::FloatNarrow { top, d, m } => (d, self.narrow_floats(top, d, m)?),
+            MveOp::ComplexAdd { lane, halve, quarter_turns, d, n, m } => {
+                (d, self.complex_add(lane, halve, quarter_turns, n, m))
+            }
+            MveOp::DualMulHigh { lane, subtract, exchange, round, d, n, m } => {
+                (d, self.dual_mul_high(lane, subtract, exchange, round, [d, n, m]))
             }
             _ => return None,
         })

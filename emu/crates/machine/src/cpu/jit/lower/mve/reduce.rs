@@ -9,14 +9,14 @@ use crate::cpu::jit::lower::Lowering;
 
 impl Lowering<'_> {
     /// A register with zeros in the lanes that are switched off.
-    fn active_part(&mut self, reg: QReg, size: Size) -> Value {
+    pub(super) fn active_part(&mut self, reg: QReg, size: Size) -> Value {
         let value = self.q(reg, size);
         let active = self.active_lanes(size);
         self.keep_active(value, active)
     }
 
     /// Combines all lanes into one.
-    fn fold_lanes(&mut self, mut value: Value, combine: impl Fn(&mut Self, Value, Value) -> Value) -> Value {
+    pub(super) fn fold_lanes(&mut self, mut value: Value, combine: impl Fn(&mut Self, Value, Value) -> Value) -> Value {
         let lane_bytes = self.type_of(value).lane_type().bytes();
         for distance in [8, 4, 2, 1].into_iter().filter(|distance| *distance >= lane_bytes) {
             let other = self.shuffle(value, value, |byte| byte ^ distance);
@@ -64,8 +64,7 @@ impl Lowering<'_> {
         self.b.ins().iadd_pairwise(low, high)
     }
 
-    pub(super) fn dot(&mut self, lane: Lane, accumulator: Accumulator, n: QReg, m: QReg) {
-        let (n, m) = (self.q(n, lane.size()), self.active_part(m, lane.size()));
+    pub(super) fn dot(&mut self, lane: Lane, accumulator: Accumulator, n: Value, m: Value) {
         let terms = match (lane, accumulator.high) {
             (Lane::S8 | Lane::U8, _) => [false, true]
                 .map(|odd| {
@@ -78,6 +77,35 @@ impl Lowering<'_> {
             _ => self.full_products(n, m, lane.is_signed()).to_vec(),
         };
         self.accumulate(accumulator, &terms, lane.is_signed());
+    }
+
+    /// With the odd products subtracted, or each product rounded to its top 56 bits.
+    pub(super) fn adjusted_dot(
+        &mut self,
+        lane: Lane,
+        accumulator: Accumulator,
+        [n, m]: [Value; 2],
+        subtract: bool,
+        round_high: bool,
+    ) {
+        let signed = lane.is_signed();
+        let mut terms = match (lane.size(), accumulator.high) {
+            (Size::Word, None) => vec![self.b.ins().imul(n, m)],
+            _ => self.full_products(n, m, signed).to_vec(),
+        };
+        for term in &mut terms {
+            if subtract {
+                let odd = self.lane_mask(*term, |index| index % 2 == 1);
+                let inverted = self.b.ins().bxor(*term, odd);
+                *term = self.b.ins().isub(inverted, odd);
+            }
+            if round_high {
+                let half = self.constant_like(*term, 0x80);
+                let rounded = self.b.ins().iadd(*term, half);
+                *term = if signed { self.b.ins().sshr_imm_u(rounded, 8) } else { self.b.ins().ushr_imm_u(rounded, 8) };
+            }
+        }
+        self.accumulate(accumulator, &terms, signed);
     }
 
     pub(super) fn extreme(&mut self, lane: Lane, least: bool, a: Reg, m: QReg) {

@@ -2,8 +2,9 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
-use emu_isa::mve::{ImmediateShift, Lane, Operand, QReg};
+use emu_isa::mve::{ImmediateShift, Lane, Operand, QReg, Size};
 
+use super::integer::highest_signed;
 use super::lanes_of;
 use crate::cpu::exec::micro::{Binary, Micro};
 use crate::cpu::jit::lower::{Lowering, Word};
@@ -32,32 +33,64 @@ impl Lowering<'_> {
         if round { self.b.ins().isub(value, halved) } else { halved }
     }
 
-    pub(super) fn shift_by_constant(
-        &mut self,
-        op: ImmediateShift,
-        lane: Lane,
-        d: QReg,
-        m: QReg,
-        amount: u32,
-    ) -> Option<Value> {
+    pub(super) fn shift_by_constant(&mut self, op: ImmediateShift, lane: Lane, d: QReg, m: QReg, amount: u32) -> Value {
         let m = self.q(m, lane.size());
         let ones = u64::MAX >> (64 - lane.size().bits());
         let (shifted, inserted) = match op {
-            ImmediateShift::Left => return Some(self.b.ins().ishl_imm_u(m, i64::from(amount))),
+            ImmediateShift::Left => return self.b.ins().ishl_imm_u(m, i64::from(amount)),
             ImmediateShift::Right | ImmediateShift::RoundingRight => {
-                return Some(self.shift_right(m, lane, amount, op == ImmediateShift::RoundingRight));
+                return self.shift_right(m, lane, amount, op == ImmediateShift::RoundingRight);
             }
             ImmediateShift::InsertLeft => (self.b.ins().ishl_imm_u(m, i64::from(amount)), ones << amount),
             ImmediateShift::InsertRight => (self.shift_right(m, lane, amount, false), ones >> amount),
-            ImmediateShift::SatLeft | ImmediateShift::SatLeftUnsigned => return None,
+            ImmediateShift::SatLeft => return self.saturating_left(m, lane, amount),
+            ImmediateShift::SatLeftUnsigned => {
+                let zero = self.constant_like(m, 0);
+                let raised = self.b.ins().smax(m, zero);
+                let changed = self.b.ins().bxor(raised, m);
+                self.note_saturated_lanes(changed, lane.size());
+                let unsigned = match lane.size() {
+                    Size::Byte => Lane::U8,
+                    Size::Half => Lane::U16,
+                    _ => Lane::U32,
+                };
+                return self.saturating_left(raised, unsigned, amount);
+            }
         };
         let mask = self.constant_like(m, inserted);
         let old = self.q(d, lane.size());
-        Some(self.b.ins().bitselect(mask, shifted, old))
+        self.b.ins().bitselect(mask, shifted, old)
+    }
+
+    fn saturating_left(&mut self, value: Value, lane: Lane, amount: u32) -> Value {
+        let shifted = self.b.ins().ishl_imm_u(value, i64::from(amount));
+        let restored = self.shift_right(shifted, lane, amount, false);
+        let overflows = self.b.ins().icmp(IntCC::NotEqual, restored, value);
+        self.saturate_where(overflows, lane, value, shifted)
+    }
+
+    /// `result`, or in the lanes that have `overflowed`, the limit on the side of `original`.
+    fn saturate_where(&mut self, overflowed: Value, lane: Lane, original: Value, result: Value) -> Value {
+        self.note_saturated_lanes(overflowed, lane.size());
+        if !lane.is_signed() {
+            return self.b.ins().bor(result, overflowed);
+        }
+        let zero = self.constant_like(original, 0);
+        let negative = self.b.ins().icmp(IntCC::SignedGreaterThan, zero, original);
+        let highest = self.constant_like(original, highest_signed(lane.size()));
+        let limit = self.b.ins().bxor(highest, negative);
+        self.b.ins().bitselect(overflowed, limit, result)
     }
 
     /// Left by the signed low byte of each amount, so right where that is negative.
-    pub(super) fn shift_either_way(&mut self, lane: Lane, value: Value, amounts: Operand, round: bool) -> Value {
+    pub(super) fn shift_either_way(
+        &mut self,
+        lane: Lane,
+        value: Value,
+        amounts: Operand,
+        round: bool,
+        saturate: bool,
+    ) -> Value {
         let size = lane.size();
         let bits = lane.size().bits();
         let lanes = self.operand(amounts, size);
@@ -91,7 +124,20 @@ impl Lowering<'_> {
         let right = self.last_step_right(right, lane, round);
         let zero = self.constant_like(value, 0);
         let rightward = self.b.ins().icmp(IntCC::SignedGreaterThan, zero, signed);
-        self.b.ins().bitselect(rightward, right, left)
+        let result = self.b.ins().bitselect(rightward, right, left);
+        if !saturate {
+            return result;
+        }
+        let restored = match amounts {
+            Operand::Scalar(reg) => {
+                let amount = self.reg(reg);
+                self.shift_right_by(left, lane, amount)
+            }
+            Operand::Vector(_) => self.shift_each_right(left, lane, signed),
+        };
+        let differs = self.b.ins().icmp(IntCC::NotEqual, restored, value);
+        let overflows = self.b.ins().band_not(differs, rightward);
+        self.saturate_where(overflows, lane, value, result)
     }
 
     /// 2 to the power of each lane's low byte, or zero where that does not fit. Each byte is looked up by itself.
