@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use emu_base::files::InputFile;
+use emu_base::finding::Code;
 use emu_base::{Cutoff, ErrorKind, StopReason, json};
 use emu_models::difference::Tolerance;
 use emu_models::inference::{self, InferenceConfig, LoadedModel};
@@ -29,6 +30,7 @@ pub struct ModelOptions {
     debug_files: Vec<PathBuf>,
     memory: Option<String>,
     memory_mode: Option<String>,
+    allowed: Vec<Code>,
 }
 
 impl ModelOptions {
@@ -74,6 +76,12 @@ impl ModelOptions {
         self
     }
 
+    /// Silences the findings with this code, so that an error among them does not fail a run.
+    pub fn allow(mut self, code: Code) -> Self {
+        self.allowed.push(code);
+        self
+    }
+
     /// Reads the model.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
         self.load(InputFile::at(path.as_ref())).map_err(Error::wrap)
@@ -93,6 +101,7 @@ impl ModelOptions {
             layers: Layers::read(&self.debug_files)?,
             memory: look_up("memory profile", self.memory, system::profile, profiles)?,
             memory_mode: look_up("memory mode", self.memory_mode, mode_named, modes)?,
+            allowed: self.allowed,
             ..InferenceConfig::default()
         };
         if self.platform.is_some() && self.runner.is_none() {

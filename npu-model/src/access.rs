@@ -31,6 +31,24 @@ impl Access {
     }
 }
 
+/// The addresses that a job reached through one region, from the first byte to the last. A range is empty if it was
+/// not used.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extent {
+    /// What it read.
+    pub read: Range<u64>,
+    /// What it wrote.
+    pub written: Range<u64>,
+}
+
+impl Extent {
+    pub(crate) fn add(&mut self, is_write: bool, addresses: Range<u64>) {
+        let hull = if is_write { &mut self.written } else { &mut self.read };
+        *hull = if hull.is_empty() { addresses } else { hull.start.min(addresses.start)..hull.end.max(addresses.end) };
+    }
+}
+
 /// An [`Access`] whose span still counts from the start of its region.
 #[derive(Clone, Debug)]
 pub(crate) struct RegionAccess {

@@ -11,7 +11,7 @@ use crate::layout::Shape;
 use crate::memory::{ALIGNMENT, Bus, Port};
 use crate::op::{Compute, Kernel, Weights};
 use crate::record::{Job, Operation, Recording};
-use crate::stream::{Action, Command, StreamState, describe_dma, describe_kernel};
+use crate::stream::{Action, Command, LegalityCheck, StreamState, describe_dma, describe_kernel};
 use crate::timing::{Activity, Slot, Timeline};
 use crate::weights::Filter;
 use crate::{Options, dma};
@@ -53,6 +53,10 @@ pub(crate) struct Runner<'a> {
     pub pmu_mask_enabled: bool,
     timeline: Timeline,
     hazards: HazardCheck,
+    /// `None` for a stream that has been checked before.
+    legality: Option<LegalityCheck>,
+    /// Another job might take another way through the stream.
+    has_tested_condition: bool,
     outcome: Outcome,
     work: u64,
     has_looked_ahead: bool,
@@ -73,6 +77,8 @@ impl<'a> Runner<'a> {
         Runner {
             timeline: Timeline::new(bus.regions, options.memory_timing),
             hazards: HazardCheck::new(bus.regions),
+            legality: None,
+            has_tested_condition: false,
             outcome: Outcome {
                 job,
                 activity: Activity::default(),
@@ -99,7 +105,7 @@ impl<'a> Runner<'a> {
         let result = self.fetch(&queue).and_then(|stream| {
             self.timeline.fetch_stream(queue.port, queue.size);
             self.engine.set_threads(self.options.threads);
-            self.execute(&stream)
+            self.check_and_execute(stream)
         });
         let Runner { mut outcome, timeline, hazards, .. } = self;
         outcome.activity = timeline.finish();
@@ -126,6 +132,21 @@ impl<'a> Runner<'a> {
         stream.map(<[u8]>::to_vec).ok_or_else(|| fault(FaultKind::Bus, unreachable()))
     }
 
+    fn check_and_execute(&mut self, stream: Vec<u8>) -> Result<()> {
+        match self.engine.checked_streams.violations(&stream) {
+            Some(known) => self.outcome.job.violations = known.to_vec(),
+            None => self.legality = Some(LegalityCheck::new(self.state.variant.family())),
+        }
+        let result = self.execute(&stream);
+        if let Some(legality) = self.legality.take() {
+            self.outcome.job.violations = legality.finish();
+            if result.is_ok() && !self.has_tested_condition {
+                self.engine.checked_streams.note(stream, &self.outcome.job.violations);
+            }
+        }
+        result
+    }
+
     fn execute(&mut self, stream: &[u8]) -> Result<()> {
         self.check_cancelled()?;
         let mut control = Control::default();
@@ -137,6 +158,9 @@ impl<'a> Runner<'a> {
             self.outcome.read_offset = control.next;
             self.timeline.read_command(command.size());
             control.count().map_err(|fault| located(Some(command.name), fault))?;
+            if let Some(legality) = &mut self.legality {
+                legality.command(offset, command);
+            }
             // Most commands only set a register.
             if self.state.set_register(command) {
                 continue;
@@ -180,11 +204,15 @@ impl<'a> Runner<'a> {
     fn kernel_wait(&mut self, outstanding: usize) {
         self.timeline.kernel_wait(outstanding);
         self.hazards.kernel_wait(outstanding);
+        if let Some(legality) = &mut self.legality {
+            legality.kernel_wait(outstanding);
+        }
     }
 
     /// The result flag, once the operation that sets it has finished.
     fn condition(&mut self) -> Result<bool> {
         self.kernel_wait(0);
+        self.has_tested_condition = true;
         let undefined = || Fault::new(FaultKind::Branch, "the last OFM did not have exactly one element to test");
         self.on_chip.result_flag.ok_or_else(undefined)
     }
@@ -218,6 +246,9 @@ impl<'a> Runner<'a> {
 
     fn kernel(&mut self, stream: &[u8], offset: u32, kernel: &Kernel) -> Result<()> {
         self.spend(crate::kernels::work(kernel)?)?;
+        if let Some(legality) = &mut self.legality {
+            legality.kernel(self.state, kernel);
+        }
         let filter = match &kernel.compute {
             Compute::Convolution(weights) => Some(self.filter(weights, &stream[offset as usize..])?),
             _ => None,
@@ -261,6 +292,9 @@ impl<'a> Runner<'a> {
 
     fn dma(&mut self, offset: u32, dma: &Dma) -> Result<()> {
         self.spend(crate::kernels::dma_work(dma))?;
+        if let Some(legality) = &mut self.legality {
+            legality.dma(self.state, dma);
+        }
         let mut copy = (self.wants_output() && dma.bytes() <= MAX_RECORDED_BYTES as u64).then(Vec::new);
         dma::run(dma, &mut self.bus, &mut self.on_chip.tables, self.engine.pool(), copy.as_mut())?;
         let slot = self.timeline.dma(dma);
@@ -283,6 +317,11 @@ impl<'a> Runner<'a> {
     fn record(&mut self, operation: impl FnOnce() -> Operation) {
         let job = &mut self.outcome.job;
         job.operation_count += 1;
+        for access in &self.region_accesses {
+            if let Some(region) = access.region {
+                job.extents[usize::from(region)].add(access.role.is_write(), access.addresses(&self.bus.regions));
+            }
+        }
         if self.options.recording >= Recording::Operations && job.operations.len() < MAX_RECORDED_OPERATIONS {
             let accesses = self.region_accesses.iter().map(|access| access.resolve(&self.bus.regions)).collect();
             let operation = Operation { accesses, ..operation() };

@@ -27,6 +27,7 @@
 //! |---|---|
 //! | put the NPU on a simulated bus, under a real driver | the register methods of [`Npu`] |
 //! | see each operation's ranges, cycles and output | [`Options::recording`] and [`Job::operations`] |
+//! | learn which rules of the hardware a stream breaks | [`Job::violations`] and [`Job::hazards`] |
 //! | describe the memory system for the cycle estimate | [`MemoryTiming`] |
 //! | read a stream without running it | [`disassemble`] and [`region_sizes`] |
 //! | store the NPU's state in a file | `Npu::save` and `Npu::load`, with the feature `serde` |
@@ -38,6 +39,7 @@
 #![warn(missing_docs)]
 
 mod access;
+mod blocks;
 mod config;
 mod dma;
 mod fault;
@@ -57,9 +59,10 @@ mod scale;
 mod stream;
 mod threads;
 mod timing;
+mod violation;
 mod weights;
 
-pub use access::Access;
+pub use access::{Access, Extent};
 pub use config::{Family, UnknownVariant, Variant};
 pub use fault::{Fault, FaultKind};
 pub use hazard::Hazard;
@@ -73,3 +76,4 @@ pub use registers::Effect;
 pub use saved::{NpuState, StateError};
 pub use stream::{Line, disassemble, region_sizes};
 pub use timing::{Beats, Bound, MemoryTiming, PortTiming};
+pub use violation::{Violation, ViolationKind};

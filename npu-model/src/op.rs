@@ -133,6 +133,13 @@ pub(crate) struct ResizeAxis {
     pub offset: i64,
 }
 
+impl ResizeAxis {
+    /// The first of the two input positions that an output is interpolated from.
+    pub fn position(self, output: usize) -> usize {
+        ((output as i64 * self.step + self.offset) / self.unit).max(0) as usize
+    }
+}
+
 /// Which input pixels each output pixel draws on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Window {

@@ -1,11 +1,12 @@
 //! What a job did, as a whole and operation by operation.
 
-use crate::access::Access;
+use crate::access::{Access, Extent};
 use crate::fault::Fault;
 use crate::hazard::Hazard;
 use crate::kernels::Tensor;
 use crate::layout::Shape;
 use crate::timing::{Beats, Bound};
+use crate::violation::Violation;
 
 /// One run of a command stream.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +30,11 @@ pub struct Job {
     pub fault: Option<Fault>,
     /// Missing waits, which did not affect this job's results. At most 64 are listed.
     pub hazards: Vec<Hazard>,
+    /// The rules of the hardware that the stream breaks, which did not affect its results either. Each is listed once,
+    /// up to about 64.
+    pub violations: Vec<Violation>,
+    /// How far the completed operations reached in each of the eight regions.
+    pub extents: [Extent; 8],
     /// The completed operations in stream order, if a [`Recording`] was asked for. At most 262,144.
     pub operations: Vec<Operation>,
 }

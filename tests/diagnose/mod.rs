@@ -3,6 +3,7 @@
 mod corpus;
 mod gdb;
 mod layouts;
+mod npu_regions;
 mod running;
 
 use std::io::Write;

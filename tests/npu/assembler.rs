@@ -92,6 +92,11 @@ impl Bench {
         4 * self.words.len() as u32
     }
 
+    /// The stream as it stands.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
     pub fn put(&mut self, address: u64, element: Type, values: &[i64]) -> &mut Self {
         let bytes: Vec<u8> =
             values.iter().flat_map(|value| value.to_le_bytes().into_iter().take(element.0 as usize)).collect();

@@ -8,6 +8,7 @@ mod exporter;
 mod faults;
 mod firmware;
 mod formats;
+mod legality;
 mod registers;
 mod runners;
 mod streams;

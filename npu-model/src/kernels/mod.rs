@@ -26,7 +26,7 @@ use crate::fault::{Fault, FaultKind, Result};
 use crate::layout::{Layout, Shape, Tile};
 use crate::memory::{Bus, Role};
 use crate::op::{AccumulatorStart, Kernel, Output, Storage, TABLE_MEMORY, Weights};
-use crate::stream::StreamState;
+use crate::stream::{CheckedStreams, StreamState};
 use crate::threads::Pool;
 use crate::timing::Costs;
 use crate::weights::{Filter, WeightCache, upcoming_weights};
@@ -54,6 +54,7 @@ impl Default for OnChip {
 #[derive(Default)]
 pub(crate) struct Engine {
     pub costs: Costs,
+    pub checked_streams: CheckedStreams,
     weights: WeightCache,
     workers: Workers,
     input_buffers: [Vec<u8>; 2],

@@ -1,7 +1,7 @@
 //! The fields of commands and of the registers that they set, under the names of Arm's interface headers.
 //!
 //! Without a payload, positions count from the start of the 16-bit parameter. With one, the payload takes bits 0 to 31
-//! and the parameter lies above it. Fields that change no result are left out.
+//! and the parameter lies above it. Fields that nothing reads are left out.
 
 use crate::field::Field;
 
@@ -151,6 +151,8 @@ pub mod u85 {
     pub const RESIZE_OFFSET: Field = Field::new(0, 12);
     pub const ONE_STEP_MOD: Field = Field::new(0, 11);
     pub const ONE_STEP_INT: Field = above_payload(0, 4);
+    pub const BLK_STEP_MOD: Field = Field::new(16, 11);
+    pub const BLK_STEP_INT: Field = above_payload(4, 11);
 
     // DMA0_SRC_REGION and DMA0_DST_REGION
     pub const IDX_MODE: Field = Field::bit(11);

@@ -2,6 +2,7 @@
 
 mod disassemble;
 mod fields;
+mod legality;
 pub(crate) mod opcodes;
 #[cfg(feature = "serde")]
 mod save;
@@ -11,6 +12,7 @@ mod u85;
 
 pub use disassemble::{Line, disassemble, region_sizes};
 pub(crate) use disassemble::{describe_dma, describe_kernel, walk};
+pub(crate) use legality::{CheckedStreams, LegalityCheck};
 use opcodes as op;
 pub(crate) use state::StreamState;
 

@@ -34,12 +34,12 @@ pub(super) struct Map {
     activation_precision: Field,
     pub zero_point: u16,
     pub region: u16,
-    tile_width: u16,
-    tile_heights: [u16; 2],
-    bases: [u16; 4],
-    stride_x: u16,
-    stride_y: u16,
-    stride_c: u16,
+    pub tile_width: u16,
+    pub tile_heights: [u16; 2],
+    pub bases: [u16; 4],
+    pub stride_x: u16,
+    pub stride_y: u16,
+    pub stride_c: u16,
 }
 
 pub(super) const IFM: Map = Map {

@@ -3,7 +3,8 @@
 use super::fields::{self, u55_u65};
 use super::state::{IFM, IFM2, Map, OFM, STRIDE_MODE_2D, STRIDE_MODE_3D, StreamState, elementwise};
 use super::{Command, opcodes as op, sign_extend};
-use crate::config::{self, Family};
+use crate::blocks::{BANK_BYTES, shram_banks};
+use crate::config::Family;
 use crate::dma::{Dma, DmaSide};
 use crate::fault::{Fault, FaultKind, Result};
 use crate::layout::{ElementType, Shape};
@@ -20,8 +21,6 @@ const POOL_REDUCE_SUM: usize = 2;
 /// The activation functions that select a table.
 const TABLE_0: usize = 16;
 const TABLE_7: usize = 23;
-/// The SHRAM of the largest core.
-const MAX_SHRAM_KIB: usize = 48;
 
 pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
     let shape = state.ofm_shape();
@@ -72,7 +71,7 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
 }
 
 /// The cores at work: the U65-512 can give every second channel to its second one.
-fn cores(state: &StreamState) -> usize {
+pub(super) fn cores(state: &StreamState) -> usize {
     if state.variant.macs() == 512 && state.flag(op::PARALLEL_MODE, u55_u65::PARALLEL_MODE) { 2 } else { 1 }
 }
 
@@ -253,8 +252,8 @@ pub(super) fn dma(state: &StreamState) -> Result<Dma> {
         let skip = |register, needs| if mode >= needs { state.stride(register) } else { 0 };
         let row_stride = length + skip(op::DMA0_SKIP0, STRIDE_MODE_2D);
         let on_chip = state.flag(region, fields::REGION_MODE);
-        // Tables are the end of the SHRAM, whose size CONFIG gives in KiB for all cores together.
-        let shram = config::SHRAM_SIZE.of(state.variant.config()).min(MAX_SHRAM_KIB) as i64 * 1024;
+        // Tables are the end of the SHRAM.
+        let shram = (shram_banks(state.variant) * BANK_BYTES) as i64;
         DmaSide {
             region: (!on_chip).then(|| state.region(region)),
             base: state.address(address) - if on_chip { shram - TABLE_MEMORY as i64 } else { 0 },

@@ -214,7 +214,7 @@ fn set_convolution(kernel: &mut Kernel, state: &StreamState, command: Command) -
         microblock,
     };
     let bases = [op::WEIGHT_BASE, op::WEIGHT1_BASE, op::WEIGHT2_BASE, op::WEIGHT3_BASE];
-    let streams = state.streams(op::WEIGHT_REGION, &bases[..if fast { 1 } else { decoders }]);
+    let streams = state.streams(op::WEIGHT_REGION, &bases[..layout.stream_count()]);
     kernel.compute = Compute::Convolution(Weights { layout, streams });
     kernel.ifm = Some(ifm);
     Ok(())

@@ -70,6 +70,11 @@ impl WeightLayout {
         self.traversal == Traversal::Depthwise
     }
 
+    /// How many streams hold the weights.
+    pub fn stream_count(&self) -> usize {
+        if self.encoding == Encoding::Fast { 1 } else { self.decoders }
+    }
+
     fn is_u85(&self) -> bool {
         self.variant.family() == Family::U85
     }

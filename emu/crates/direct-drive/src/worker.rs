@@ -9,7 +9,7 @@ use std::sync::mpsc::Receiver;
 use emu_base::finding::{Code, Finding, Severity};
 use emu_models::model::runner::{MemoryMode, Runner};
 use emu_models::model::{CONSTANTS, INPUTS, Model, ModelError, OUTPUTS, SCRATCH};
-use emu_models::outcome::{fault_finding, hazard_finding};
+use emu_models::outcome::{fault_finding, stream_findings};
 use npu_model::{Family, MemoryTiming, Npu, Options, Recording, Variant};
 
 use super::handle::Buffer;
@@ -117,7 +117,11 @@ impl Worker {
         pmu::start(&mut runner.npu, &task.inference.wanted, &self.events);
         let job = runner.run();
         let mut findings = if model.is_none() { fit::to_stream(part, &bindings, &job) } else { Vec::new() };
-        findings.extend(job.hazards.iter().map(hazard_finding).chain(job.fault.iter().map(fault_finding)));
+        findings.extend(job.fault.iter().map(fault_finding));
+        // Hardware reports no error for these, so the program sees none.
+        for finding in stream_findings(&job) {
+            self.events.report(finding);
+        }
         self.events.send(DeviceEvent::Job(part.variant, job.into()));
         if self.report_all(findings) {
             return Ok(());

@@ -1,9 +1,9 @@
-//! What NPU jobs came to, with or without a machine around them: their totals, and their faults and hazards as findings.
+//! What NPU jobs came to, with or without a machine around them: their totals, and what was wrong with them as findings.
 
 use std::ops::AddAssign;
 
-use emu_base::finding::{Code, Finding};
-use npu_model::{Beats, Fault, FaultKind, Hazard, Job};
+use emu_base::finding::{Code, Finding, Severity};
+use npu_model::{Beats, Fault, FaultKind, Hazard, Job, Violation, ViolationKind};
 use serde::{Deserialize, Serialize};
 
 /// What all jobs add up to.
@@ -38,9 +38,38 @@ impl AddAssign for NpuTotals {
     }
 }
 
-/// Its hazards, then its fault.
+/// The rules that it breaks and its hazards, then its fault.
 pub fn job_findings(job: &Job) -> impl Iterator<Item = Finding> {
-    job.hazards.iter().map(hazard_finding).chain(job.fault.iter().map(fault_finding))
+    stream_findings(job).chain(job.fault.iter().map(fault_finding))
+}
+
+/// What is wrong with a job's stream, though it did not stop the model.
+pub fn stream_findings(job: &Job) -> impl Iterator<Item = Finding> {
+    job.violations.iter().map(violation_finding).chain(job.hazards.iter().map(hazard_finding))
+}
+
+fn violation_finding(violation: &Violation) -> Finding {
+    let code = match violation.kind {
+        ViolationKind::Unwritten => Code::NpuUnwritten,
+        ViolationKind::BlockDependency => Code::NpuBlockdep,
+        _ => Code::NpuIllegal,
+    };
+    let mut finding = Finding::warning(code, violation.to_string());
+    if violation.count > 1 {
+        finding = finding.note(format!("the job does this {} times", violation.count));
+    }
+    let mut help = match violation.mended_in {
+        Some(version) => format!("compile the model with Vela {version} or later"),
+        None => "compile the model with the newest Vela, and check that nothing overwrote it".to_owned(),
+    };
+    if violation.fails_on_fvp {
+        finding.severity = Severity::Error;
+        finding = finding.note("Arm's FVP is known to give wrong results for this");
+        help += &format!("; to go on with the results that were meant, allow {code} with --allow or EMU_ALLOW");
+    } else {
+        finding = finding.note("the results here are those that were meant; hardware may give others");
+    }
+    finding.help(help)
 }
 
 pub fn hazard_finding(hazard: &Hazard) -> Finding {

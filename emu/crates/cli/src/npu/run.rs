@@ -23,8 +23,8 @@ Examples:
   emu npu run model_vela.tflite --runner runner.axf --input image.npy --output scores.npy
 
 Exit status:
-  0 done; 1 a bundled test case fails; 2 bad usage or input; 122 output cannot be written; 123 an NPU fault, or the
-  runner fails; 124 it reached a limit; 125 it needs something that is not modelled";
+  0 done; 1 a bundled test case fails; 2 bad usage or input; 122 output cannot be written; 123 an NPU fault, an illegal
+  stream or a failing runner; 124 it reached a limit; 125 it needs something that is not modelled";
 
 /// Run a compiled model, on the NPU that its file names
 #[derive(clap::Args)]

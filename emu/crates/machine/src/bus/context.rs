@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use emu_base::finding::Finding;
+use emu_base::finding::{Code, Finding};
 
 use super::{Attributes, Bus, CorePins, DeviceId, Event, InterruptLine, MasterPort, Wire};
 use crate::clock::END_OF_TIME;
@@ -55,6 +55,11 @@ impl Context<'_> {
 
     pub fn report(&mut self, finding: Finding) {
         self.bus.signals.report(finding);
+    }
+
+    /// Whether the user has silenced the findings with this code.
+    pub fn is_allowed(&self, code: Code) -> bool {
+        self.bus.signals.is_allowed(code)
     }
 
     pub fn emit(&mut self, event: Event) {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use emu_base::finding::{Code, Finding};
-use emu_models::outcome::{NpuTotals, hazard_finding};
+use emu_base::finding::{Code, Finding, Severity};
+use emu_models::outcome::{NpuTotals, stream_findings};
 use npu_model::{Effect, FaultKind, Kernels, MemoryTiming, Npu, NpuState, Options, Port, Recording, Variant};
 use serde::{Deserialize, Serialize};
 
@@ -146,8 +146,11 @@ impl EthosU {
         self.totals.add(&job);
         self.is_busy = true;
         tracing::debug!(target: "npu", stream = job.stream_address, estimated_cycles = job.cycles, "job started");
-        for hazard in &job.hazards {
-            cx.report(hazard_finding(hazard));
+        for finding in stream_findings(&job) {
+            if finding.severity == Severity::Error && !cx.is_allowed(finding.code) {
+                cx.request_stop(Stop::Diagnosed);
+            }
+            cx.report(finding);
         }
         if fault == Some(FaultKind::Unsupported) {
             cx.request_stop(Stop::unmodelled("a feature of the NPU"));
@@ -255,8 +258,8 @@ mod tests {
         const BASEP0: u32 = 0x80;
         const CMD: u32 = 0x08;
         const QSIZE: u32 = 0x20;
-        // Copies four bytes from 0x40 to 0x50.
-        const STREAM: [u32; 8] = [0x4030, 0x40, 0x4031, 0x50, 0x4032, 4, 0x0010, 0xFFFF_0000];
+        // Copies 16 bytes from 0x40 to 0x50.
+        const STREAM: [u32; 10] = [0x0130, 0x0131, 0x4030, 0x40, 0x4031, 0x50, 0x4032, 16, 0x0010, 0xFFFF_0000];
         for (wall_clock, stop, copied) in [(None, None, 7), (Some(Instant::now()), Some(Stop::Timeout), 0)] {
             let mut bus = Machine::build(&Platform::load("corstone300").unwrap(), Fittings::default()).unwrap().bus;
             bus.memory.write(SRAM, bytemuck::bytes_of(&STREAM)).unwrap();
@@ -264,7 +267,7 @@ mod tests {
             bus.memory.write(SRAM + 0x50, &[0; 4]).unwrap();
 
             bus.host.cutoff.wall_clock = wall_clock;
-            for (offset, value) in [(QBASE, SRAM), (BASEP0, SRAM), (QSIZE, 32), (CMD, 1)] {
+            for (offset, value) in [(QBASE, SRAM), (BASEP0, SRAM), (QSIZE, 40), (CMD, 1)] {
                 bus.write_device(BASE + offset, Width::Word, value, Attributes::DEBUGGER, 0).unwrap();
             }
             assert_eq!((bus.memory.read_u32(SRAM + 0x50), &bus.signals.stop), (Some(copied), &stop));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use emu_base::finding::{Code, Finding};
+use emu_base::finding::{Code, Finding, Severity};
 use emu_base::units::Bytes;
 use emu_base::{Error, StopReason, status};
 use npu_model::{FaultKind, Job, Kernels, Options, Variant};
@@ -94,8 +94,9 @@ impl DirectExecutor {
         match step {
             Step::Npu { part, inputs, outputs } => {
                 let job = self.run_job(*part, inputs, outputs, request)?;
-                pass.findings.extend(job_findings(&job));
-                (pass.reason, pass.status) = ending(&job);
+                let findings: Vec<_> = job_findings(&job).collect();
+                (pass.reason, pass.status) = ending(&job, &findings, &request.allowed);
+                pass.findings.extend(findings);
                 pass.add_job(job);
             }
             Step::Convert { from, to, conversion } => {
@@ -196,8 +197,10 @@ fn improper_value_warning(value: f32, scale: f32) -> Finding {
         .help("check that the input holds float32 values, scaled as in training")
 }
 
-fn ending(job: &Job) -> (StopReason, u8) {
+fn ending(job: &Job, findings: &[Finding], allowed: &[Code]) -> (StopReason, u8) {
+    let is_fatal = |finding: &Finding| finding.severity == Severity::Error && !allowed.contains(&finding.code);
     match job.fault.as_ref().map(|fault| fault.kind) {
+        None if findings.iter().any(is_fatal) => (StopReason::Fault, status::FAULT),
         None => (StopReason::Exit, 0),
         Some(FaultKind::Unsupported) => (StopReason::Unmodelled, status::UNMODELLED),
         Some(FaultKind::Limit) => (StopReason::NpuLimit, status::STUCK_OR_LIMIT),

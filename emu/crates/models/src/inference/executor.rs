@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use emu_base::finding::Finding;
+use emu_base::finding::{Code, Finding};
 use emu_base::{Cutoff, Error, StopReason};
 use npu_model::{Job, Recording, Variant};
 
@@ -25,6 +25,8 @@ pub struct Request {
     /// 0 is one for each core.
     pub threads: usize,
     pub recording: Recording,
+    /// Errors with these codes do not end it.
+    pub allowed: Vec<Code>,
     pub cutoff: Cutoff,
 }
 

@@ -181,7 +181,7 @@ impl LoadedModel {
     }
 
     fn run_round(&mut self, samples: &[Vec<&[u8]>], recording: Recording, cutoff: &Cutoff) -> Result<Vec<Pass>, Error> {
-        let InferenceConfig { threads, keeps_state, .. } = self.config;
+        let InferenceConfig { threads, keeps_state, ref allowed, .. } = self.config;
         let workers = if keeps_state { 1 } else { batch::worker_count(threads, samples.len()) };
         while self.executors.len() < workers {
             let twin = self.executors[0].twin()?;
@@ -195,6 +195,7 @@ impl LoadedModel {
                 goes_on: keeps_state && (had_state || index > 0),
                 threads: if workers > 1 { 1 } else { threads },
                 recording: if index == 0 || is_last { recording } else { Recording::Off },
+                allowed: allowed.clone(),
                 cutoff: cutoff.clone(),
             };
             let stored = tensors.iter().zip(&samples[index]).map(|(tensor, data)| tensor.to_stored_order(data));

@@ -14,6 +14,7 @@ use super::aarch64::AArch64Checks;
 use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT};
 use super::firmware::FirmwareInfo;
 use super::npu::explain_npu_fault;
+use super::npu_extents::npu_overruns;
 use super::run::{self, EndlessLoops, Handlers};
 use super::sanitize::Sanitizer;
 
@@ -251,8 +252,14 @@ impl Observer for Checker<'_, '_> {
     }
 
     fn event(&mut self, event: &Event, core: &Core, bus: &mut Bus) {
-        let Some(cpu) = core.cpu() else { return };
         let scrutiny = self.checks.scrutiny;
+        if let Event::NpuJob(job) = event {
+            let severity = if self.checks.is_strict() { Severity::Error } else { Severity::Warning };
+            for finding in npu_overruns(self.firmware, job) {
+                scrutiny.report(Finding { severity, ..finding }, bus);
+            }
+        }
+        let Some(cpu) = core.cpu() else { return };
         self.checks.state.endless.event(event);
         if let Some(finding) = self.checks.state.handlers.event(event, self.firmware, cpu, bus) {
             if !bus.signals.is_allowed(finding.code) {

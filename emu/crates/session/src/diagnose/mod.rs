@@ -15,6 +15,7 @@ mod checks;
 mod firmware;
 pub mod map;
 mod npu;
+mod npu_extents;
 mod run;
 mod sanitize;
 
