@@ -141,10 +141,13 @@ def estimates(output: Path) -> None:
         facts, report = json.loads((case / "case.json").read_text()), output.with_suffix(".json")
         run([*npu_run(case, output), "--report", report])
         ours, fvp = json.loads(report.read_text())["npu"]["active_cycles"], published or facts["fvp"]["active_cycles"]
-        return [case.name, f"{fvp:,}", f"{ours:,}", f"{ours / fvp - 1:+.1%}", f"{facts['vela_cycles'] / fvp - 1:+.1%}"]
+        vela = f"{facts['vela_cycles'] / fvp - 1:+.1%}" if "vela_cycles" in facts else ""
+        return [case.name, f"{fvp:,}", f"{ours:,}", f"{ours / fvp - 1:+.1%}", vela]
 
-    cases = [path for path in corpus_case("timing").iterdir() if path.is_dir()]
-    rows = [row(case, None) for case in sorted(cases, key=lambda case: list(map(int, re.findall(r"\d+", case.name))))]
+    rows = []
+    for network in ("timing", "timing-yolo"):
+        cases = [path for path in corpus_case(network).iterdir() if path.is_dir()]
+        rows += [row(case, None) for case in sorted(cases, key=lambda case: list(map(int, re.findall(r"\d+", case.name))))]
     rows += [row(corpus_case(f"models/mobilenet_v2-{name}"), cycles) for name, cycles in PUBLISHED_MOBILENET.items()]
     print_table(["Active cycles", "FVP", "emu's estimate", "emu's error", "Vela's error"], rows)
 

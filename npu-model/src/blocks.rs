@@ -72,6 +72,23 @@ impl Kernel {
         }
     }
 
+    /// How many slices of the input's depth a block draws on.
+    pub fn depth_slices(&self, variant: Variant) -> usize {
+        match self.ifm {
+            Some(ifm) if self.mixes_channels() => ifm.shape.depth.div_ceil(self.slice_depth(variant)),
+            _ => 1,
+        }
+    }
+
+    /// How many parts the kernel is cut into.
+    pub fn kernel_parts(&self) -> usize {
+        [self.window.y, self.window.x].iter().map(|axis| axis.taps.div_ceil(axis.part_taps())).product()
+    }
+
+    pub fn fetches_per_block(&self, variant: Variant) -> usize {
+        self.depth_slices(variant) * self.kernel_parts()
+    }
+
     /// The rows and columns of input that a whole block draws on, for one part of the kernel.
     pub fn input_block_plane(&self) -> (usize, usize) {
         let length = |axis: &Axis, outputs: usize| {

@@ -101,6 +101,11 @@ impl Variant {
         if self.family == Family::U55 { 8 } else { 16 }
     }
 
+    /// The U65-512 is two cores side by side.
+    pub(crate) fn cores(self) -> usize {
+        if self.family == Family::U65 && self.macs == 512 { 2 } else { 1 }
+    }
+
     /// Standard weight streams that can be decoded side by side.
     pub(crate) fn weight_decoders(self) -> usize {
         (self.macs as usize / 256).clamp(1, 4)

@@ -72,7 +72,7 @@ pub(super) fn kernel(state: &StreamState, command: Command) -> Result<Kernel> {
 
 /// The cores at work: the U65-512 can give every second channel to its second one.
 pub(super) fn cores(state: &StreamState) -> usize {
-    if state.variant.macs() == 512 && state.flag(op::PARALLEL_MODE, u55_u65::PARALLEL_MODE) { 2 } else { 1 }
+    if state.flag(op::PARALLEL_MODE, u55_u65::PARALLEL_MODE) { state.variant.cores() } else { 1 }
 }
 
 fn element(state: &StreamState, map: &Map) -> Result<ElementType> {

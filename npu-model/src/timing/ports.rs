@@ -1,5 +1,7 @@
 //! The memory behind the bus ports, described as the timing adapters of Arm's reference systems describe it.
 
+use super::Bound;
+use super::traffic::{BURST_SIZES, Flow};
 use crate::config::{self, Family, Variant};
 use crate::memory::{Port, Role};
 
@@ -20,7 +22,7 @@ pub struct PortTiming {
     pub pulse_on: u32,
     /// The length of each pause.
     pub pulse_off: u32,
-    /// The most beats between two pauses. 0 is no limit.
+    /// The most beats, read and written together, between two pauses. 0 is no limit.
     pub beats_per_pulse: u32,
 }
 
@@ -32,13 +34,25 @@ impl PortTiming {
         PortTiming { read_latency, write_latency, max_reads, max_writes, pulse_on, pulse_off, beats_per_pulse }
     }
 
-    /// Cycles per beat in the long run.
-    pub(super) fn beat_cycles(&self) -> f64 {
+    fn period(&self) -> f64 {
+        f64::from(self.pulse_on) + f64::from(self.pulse_off)
+    }
+
+    /// The cycles that a beat takes of the cap. A burst that starts within the cap is served whole.
+    fn capped_beat_cycles(&self, burst_beats: u64) -> f64 {
+        if self.pulse_on == 0 || self.beats_per_pulse == 0 {
+            return 0.0;
+        }
+        self.period() / u64::from(self.beats_per_pulse).next_multiple_of(burst_beats) as f64
+    }
+
+    /// How much longer the pauses make work take that can go on for `reserve` cycles into each.
+    fn slowdown(&self, reserve: f64) -> f64 {
         if self.pulse_on == 0 {
             return 1.0;
         }
-        let beats = if self.beats_per_pulse == 0 { self.pulse_on } else { self.beats_per_pulse.min(self.pulse_on) };
-        (f64::from(self.pulse_on) + f64::from(self.pulse_off)) / f64::from(beats)
+        let stall = (f64::from(self.pulse_off) - reserve.max(0.0)).max(0.0);
+        self.period() / (self.period() - stall)
     }
 }
 
@@ -88,16 +102,77 @@ impl MemoryTiming {
         }
     }
 
-    pub(super) fn port(&self, port: Port) -> &PortTiming {
-        match port {
-            Port::Sram => &self.sram,
-            Port::External => &self.external,
+    /// How long `flow` takes if it has the port to itself.
+    pub(super) fn transfer(&self, variant: Variant, port: Port, role: Role, flow: &Flow) -> Transfer {
+        let timing = if port == Port::Sram { self.sram } else { self.external };
+        let mut transfer = Transfer {
+            latency: 0.0,
+            cycles: 0.0,
+            bound: Bound::of_port(port),
+            bursts: 0,
+            channel_cycles: [0.0; CHANNELS],
+            timing,
+            buffered_share: None,
+        };
+        if flow.beats == 0 {
+            return transfer;
         }
+        let (latency, limit, channel) = match role.is_write() {
+            true => (timing.write_latency, timing.max_writes, WRITES),
+            false => (timing.read_latency, timing.max_reads, READS),
+        };
+        let latency = f64::from(latency);
+        let outstanding = f64::from(if limit == 0 { MAX_OUTSTANDING } else { limit });
+        let burst_size = usize::from(port == Port::External && variant.family() != Family::U55);
+        let bursts = flow.bursts[burst_size];
+        let beats = flow.beats as f64;
+        let ports = f64::from(port_count(variant, port));
+
+        // A burst holds one of the outstanding places for the latency and its own beats.
+        let on_wires = ((bursts as f64 * latency + beats) / outstanding).max(beats) / ports;
+        let burst_beats = (BURST_SIZES[burst_size] / variant.beat_bytes()) as u64;
+        let of_cap = beats * timing.capped_beat_cycles(burst_beats) / ports;
+        transfer.channel_cycles[channel] = on_wires * timing.slowdown(0.0);
+        transfer.channel_cycles[CAP] = of_cap;
+        // No more beats can be outstanding than fit the read buffer.
+        let buffered_share = read_buffer_beats(variant, role).map(|capacity| capacity / beats);
+        let through_buffer = buffered_share.map_or(0.0, |share| latency / share);
+        Transfer { latency, cycles: on_wires.max(of_cap).max(through_buffer), bursts, buffered_share, ..transfer }
+    }
+}
+
+/// Bursts that the NPU itself can have outstanding on a port.
+const MAX_OUTSTANDING: u32 = 64;
+
+/// A port has wires for reads and wires for writes, and both draw on one cap on its beats.
+pub(super) const CHANNELS: usize = 3;
+const READS: usize = 0;
+const WRITES: usize = 1;
+const CAP: usize = 2;
+
+/// The timing of one flow.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub latency: f64,
+    /// Without the memory's pauses.
+    pub cycles: f64,
+    pub bound: Bound,
+    pub bursts: u64,
+    pub channel_cycles: [f64; CHANNELS],
+    timing: PortTiming,
+    /// The part of the flow that its read buffer holds, if it has one.
+    buffered_share: Option<f64>,
+}
+
+impl Transfer {
+    /// How much the memory's pauses slow a unit that would use up the flow in `cycles`.
+    pub fn slowdown(&self, cycles: f64) -> f64 {
+        self.buffered_share.map_or(1.0, |share| self.timing.slowdown(cycles * share - self.latency))
     }
 }
 
 /// How many ports of a kind share the traffic.
-pub(super) fn port_count(variant: Variant, port: Port) -> u32 {
+fn port_count(variant: Variant, port: Port) -> u32 {
     match (variant.family(), port) {
         (Family::U85, Port::Sram) => 1 << config::NUM_AXI_SRAM.of(variant.config()),
         (Family::U85, Port::External) => 1 << config::NUM_AXI_EXT.of(variant.config()),
@@ -105,21 +180,35 @@ pub(super) fn port_count(variant: Variant, port: Port) -> u32 {
     }
 }
 
-/// The beats that fit the buffer into which `role` is read, where Vela 5.2 states it.
-pub(super) fn read_buffer_beats(variant: Variant, role: Role) -> Option<f64> {
-    const SCALE_BYTES: f64 = 256.0;
-    let by_size = match role {
-        Role::Scales => return Some(SCALE_BYTES / variant.beat_bytes() as f64),
-        _ if variant.family() != Family::U85 => return None,
-        Role::Source => [64, 104, 128, 256, 256],
-        Role::Ifm | Role::Ifm2 => [104, 128, 128, 256, 256],
-        Role::Weights => [128, 128, 256, 416, 512],
-        _ => return None,
+/// The beats that fit the buffer into which `role` is read.
+fn read_buffer_beats(variant: Variant, role: Role) -> Option<f64> {
+    const SCALE_BYTES: i64 = 256;
+    /// Vela 5.2 states the other sizes, but not this of the U55 and U65. It is that of the U85-256's weights.
+    const ASSUMED_BEATS: usize = 128;
+    let scale_beats = (SCALE_BYTES / variant.beat_bytes()) as usize;
+    let beats = if variant.family() == Family::U85 {
+        let by_size = match role {
+            Role::Scales => [scale_beats; 5],
+            Role::Source => [64, 104, 128, 256, 256],
+            Role::Ifm | Role::Ifm2 => [104, 128, 128, 256, 256],
+            Role::Weights => [128, 128, 256, 416, 512],
+            _ => return None,
+        };
+        by_size[variant.macs().ilog2() as usize - 7]
+    } else {
+        // Each core of a U65 reads its own weights and scales.
+        let cores = variant.cores();
+        match role {
+            Role::Scales => scale_beats * cores,
+            Role::Weights => ASSUMED_BEATS * cores,
+            Role::Source => ASSUMED_BEATS,
+            _ => return None,
+        }
     };
-    Some(by_size[variant.macs().ilog2() as usize - 7].into())
+    Some(beats as f64)
 }
 
-/// The data wires of a port, which the kernel queue and the DMA queue share.
+/// One channel of a port, which the kernel queue and the DMA queue share.
 #[derive(Default)]
 pub(super) struct Channel {
     /// Recent transfers: start, end, and the part of that time for which they take the wires.

@@ -7,15 +7,26 @@
 
 use std::ops::Range;
 
+use crate::blocks::U85Rams;
 use crate::config::{Family, Variant};
+use crate::dma::Dma;
 use crate::layout::{BRICK, Layout, Shape, Tile, steps};
+use crate::memory::Role;
 use crate::op::{Axis, Compute, Input, Kernel, Output, ResizeAxis, Source, Storage, Streams};
-use crate::weights::SUB_KERNEL;
 
 /// The widest beat, in bytes.
 const PERIOD: usize = 16;
 /// The lengths that a burst can be limited to, in bytes.
-const BURST_SIZES: [i64; 2] = [64, 128];
+pub(super) const BURST_SIZES: [i64; 2] = [64, 128];
+
+/// The order in which a feature map is moved.
+struct Walk {
+    /// Ranges of rows, of columns and of channels. Each box of them is moved on its own.
+    cuts: [Vec<Range<usize>>; 3],
+    times: u64,
+    /// The most channels of an NHWC pixel that are moved together.
+    piece: usize,
+}
 
 /// The transfers of one tensor or stream.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +35,8 @@ pub(super) struct Flow {
     pub beats: u64,
     /// For each of [`BURST_SIZES`].
     pub bursts: [u64; 2],
+    /// For a feature map, the words of the NPU's own RAM that its pixels take. Each pixel starts a new one.
+    pub words: u64,
 }
 
 impl Flow {
@@ -40,14 +53,21 @@ impl Flow {
         }
     }
 
-    /// Adds the transfers of the part of `tile` in each box that `cuts` gives, `times` over.
-    pub fn add_tile(&mut self, beat: i64, tile: &Tile, bricked: bool, cuts: &[Vec<Range<usize>>; 3], times: u64) {
+    /// Adds the transfers of the part of `tile` that `walk` covers.
+    fn add_tile(&mut self, variant: Variant, tile: &Tile, bricked: bool, walk: &Walk) {
         let Tile { shape, strides, size, .. } = *tile;
+        let (beat, cuts, times) = (variant.beat_bytes(), &walk.cuts, walk.times);
         let inside = |cut: &Range<usize>, first: usize, length: usize| {
             cut.start.saturating_sub(first).min(length)..cut.end.saturating_sub(first).min(length)
         };
         let columns = || cuts[1].iter().map(|cut| inside(cut, tile.x, shape.width)).filter(|cut| !cut.is_empty());
         let rows = residues(cuts[0].iter().map(|cut| inside(cut, tile.y, shape.height)), strides.row);
+
+        let word_bytes = if variant.family() == Family::U85 { 16 } else { 8 };
+        let pixel_words: usize = cuts[2].iter().map(|cut| (cut.len() * size).div_ceil(word_bytes)).sum();
+        let row_words = (columns().map(|cut| cut.len() as u64).sum::<u64>()).saturating_mul(pixel_words as u64);
+        self.words = self.words.saturating_add(row_words.saturating_mul(rows.iter().sum::<u64>() * times));
+
         let mut add = |start: i64, length: usize, count: u64| {
             for (row, &rows) in rows.iter().enumerate().filter(|(_, rows)| **rows > 0) {
                 self.add(beat, tile.base + row as i64 + start, length as i64, (rows * times).saturating_mul(count));
@@ -61,7 +81,11 @@ impl Flow {
             return;
         }
         let pixels = residues(columns(), strides.pixel);
-        for channels in &cuts[2] {
+        let pieces = |cut: &Range<usize>| {
+            let first = cut.start;
+            steps(cut.len(), walk.piece).map(move |piece| first + piece.start..first + piece.end)
+        };
+        for channels in cuts[2].iter().flat_map(pieces) {
             let start = (channels.start * size) as i64;
             let length = channels.len() * size;
             if strides.pixel == length as i64 {
@@ -98,58 +122,63 @@ pub(super) struct Traffic {
     pub weights: Flow,
     pub scales: Flow,
     pub output: Flow,
-    /// How many times the input buffer is filled: for each block, each part of the kernel and of the input's depth.
-    pub fetches: f64,
 }
 
 pub(super) fn of(variant: Variant, kernel: &Kernel) -> Traffic {
-    let beat = variant.beat_bytes();
-    let blocks = kernel.shape.zip(kernel.block, usize::div_ceil);
+    let blocks = kernel.blocks();
     let stream = |streams: &Streams| {
         let mut flow = Flow::new(streams.region);
         for span in streams.used() {
-            flow.add(beat, 0, span.end - span.start, (blocks.height * blocks.width) as u64);
+            flow.add(variant.beat_bytes(), 0, span.end - span.start, (blocks.height * blocks.width) as u64);
         }
         flow
     };
     let input = |input: Option<Input>, is_second| match input {
         Some(input @ Input { source: Source::Stored(Storage::Memory(layout)), .. }) => {
             let (cuts, times) = input_cuts(variant, kernel, &input, is_second);
-            feature_map(beat, layout, input.shape, input.element.size(), &cuts, times)
+            let walk = Walk { cuts, times, piece: kernel.slice_depth(variant) };
+            feature_map(variant, layout, input.shape, input.element.size(), &walk)
         }
         _ => Flow::default(),
     };
     let mut traffic = Traffic { inputs: [input(kernel.ifm, false), input(kernel.ifm2, true)], ..Traffic::default() };
-    traffic.fetches = (blocks.elements() * sub_kernels(kernel)) as f64;
     if let Compute::Convolution(weights) = &kernel.compute {
         traffic.weights = stream(&weights.streams);
-        traffic.fetches *= weights.layout.ifm_depth.div_ceil(weights.layout.ifm_block) as f64;
     }
     if let Some(scales) = kernel.output.as_ref().and_then(|output| output.channel_scales.as_ref()) {
         traffic.scales = stream(&scales.streams);
     }
     if let Some(output @ &Output { storage: Storage::Memory(layout), .. }) = kernel.output.as_ref() {
         let cuts = output.axes.map(|axis| steps(kernel.shape.axes()[axis], kernel.block.axes()[axis]).collect());
-        traffic.output = feature_map(beat, layout, output.stored_shape(kernel.shape), output.element.size(), &cuts, 1);
+        // The output unit of each core yields a brick's worth of channels at a time.
+        let walk = Walk { cuts, times: 1, piece: BRICK * variant.cores() };
+        traffic.output = feature_map(variant, layout, output.stored_shape(kernel.shape), output.element.size(), &walk);
     }
     traffic
 }
 
-fn sub_kernels(kernel: &Kernel) -> usize {
-    [kernel.window.y, kernel.window.x].iter().map(|axis| axis.taps.div_ceil(SUB_KERNEL / axis.dilation)).product()
+/// The flows of a DMA that go through a port.
+pub(super) fn of_dma(variant: Variant, dma: &Dma) -> impl Iterator<Item = (Role, Flow)> {
+    let sides = [(dma.source, Role::Source), (dma.destination, Role::Destination)];
+    let sides = sides.map(|(side, role)| side.region.map(|region| (region, dma.tile(&side), role)));
+    let indices = dma.index_tile().map(|(region, tile)| (region, tile, Role::Indices));
+    let tiles = if dma.bytes() == 0 { [None; 3] } else { [sides[0], sides[1], indices] };
+    tiles.into_iter().flatten().map(move |(region, tile, role)| {
+        let mut flow = Flow::new(region);
+        if tile.shape.height * tile.shape.width == 1 {
+            flow.add(variant.beat_bytes(), tile.base, (tile.shape.depth * tile.size) as i64, 1);
+        } else {
+            let cuts = tile.shape.axes().map(|size| std::iter::once(0..size).collect());
+            flow.add_tile(variant, &tile, false, &Walk { cuts, times: 1, piece: tile.shape.depth });
+        }
+        (role, flow)
+    })
 }
 
-fn feature_map(
-    beat: i64,
-    layout: Layout,
-    shape: Shape,
-    size: usize,
-    cuts: &[Vec<Range<usize>>; 3],
-    times: u64,
-) -> Flow {
+fn feature_map(variant: Variant, layout: Layout, shape: Shape, size: usize, walk: &Walk) -> Flow {
     let mut flow = Flow::new(layout.region);
     for tile in layout.tiles(shape, size) {
-        flow.add_tile(beat, &tile, layout.bricked, cuts, times);
+        flow.add_tile(variant, &tile, layout.bricked, walk);
     }
     flow
 }
@@ -181,8 +210,13 @@ fn input_cuts(variant: Variant, kernel: &Kernel, input: &Input, is_second: bool)
                 return ([rows, columns, own(2)], 1);
             }
             let depth_blocks = shape.depth.div_ceil(block.depth);
-            if variant.family() != Family::U85 || sub_kernels(kernel) > 1 {
+            if kernel.kernel_parts() > 1 {
                 return ([rows, columns, all_channels()], depth_blocks as u64);
+            }
+            if variant.family() != Family::U85 {
+                // An input that fits the two buffers stays there for all the blocks at one position.
+                let stays = input.shape.depth <= 2 * kernel.slice_depth(variant);
+                return ([rows, columns, all_channels()], if stays { 1 } else { depth_blocks as u64 });
             }
             let longest = |cuts: &[Range<usize>]| cuts.iter().map(Range::len).max().unwrap_or(0);
             let channels = buffered_channel_cuts(variant, kernel, input, longest(&rows) * longest(&columns));
@@ -194,13 +228,9 @@ fn input_cuts(variant: Variant, kernel: &Kernel, input: &Input, is_second: bool)
 /// The channels that a U85 reads for the blocks at one position. It goes through them forwards and backwards in turn,
 /// and does not read again what its input buffer still holds. The parts of a large kernel displace one another.
 fn buffered_channel_cuts(variant: Variant, kernel: &Kernel, input: &Input, pixels: usize) -> Vec<Range<usize>> {
-    let buffer_bytes = match variant.macs() {
-        128 => 8 << 10,
-        2048 => 32 << 10,
-        _ => 16 << 10,
-    };
+    let buffer_bytes = U85Rams::of(variant).input;
     let depth = input.shape.depth;
-    let part = if let Compute::Convolution(weights) = &kernel.compute { weights.layout.ifm_block } else { 64 };
+    let part = kernel.slice_depth(variant);
     let part_bytes = pixels.max(1) * part.min(depth.next_multiple_of(BRICK)) * input.element.size();
     let held = buffer_bytes / part_bytes * part;
     let cut = |block: usize| match block {
@@ -213,19 +243,12 @@ fn buffered_channel_cuts(variant: Variant, kernel: &Kernel, input: &Input, pixel
 
 /// Along one axis, the stored positions that each block reads for each part of the kernel.
 fn window_cuts(axis: &Axis, upscale_shift: u32, outputs: usize, block: usize) -> Vec<Range<usize>> {
-    let extent = axis.extent(outputs);
-    let cut = |block: &Range<usize>, taps: Range<usize>| {
-        let position = |output: usize, tap: usize| output * axis.stride + tap * axis.dilation;
-        let unpadded = |position: usize| position.saturating_sub(axis.pad_before).min(extent);
-        let start = position(block.start, taps.start);
-        let end = position(block.end - 1, taps.end - 1) + 1;
-        unpadded(start) >> upscale_shift..unpadded(end).div_ceil(1 << upscale_shift)
+    let parts = |block: Range<usize>| {
+        steps(axis.taps, axis.part_taps()).map(move |taps| axis.stored_range(&block, &taps, outputs, upscale_shift))
     };
-    let parts = || steps(axis.taps, SUB_KERNEL / axis.dilation);
-    steps(outputs, block).flat_map(|block| parts().map(move |taps| cut(&block, taps))).collect()
+    steps(outputs, block).flat_map(parts).collect()
 }
 
 fn resize_cuts(axis: ResizeAxis, outputs: usize, block: usize) -> Vec<Range<usize>> {
-    let position = |output: usize| ((output as i64 * axis.step + axis.offset) / axis.unit).max(0) as usize;
-    steps(outputs, block).map(|block| position(block.start)..position(block.end - 1) + 2).collect()
+    steps(outputs, block).map(|block| axis.position(block.start)..axis.position(block.end - 1) + 2).collect()
 }

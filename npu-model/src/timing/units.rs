@@ -1,46 +1,134 @@
-//! The cycles for which an operation keeps the MAC array, the weight decoders and the output unit busy.
+//! The cycles for which an operation keeps the input buffer, the MAC array, the weight decoders and the output unit busy.
 //!
 //! The rates follow from the shape of the MAC array, and from the output unit's throughput as Vela 5.2 states it.
 
+use super::traffic::Traffic;
 use crate::config::{Family, Variant};
 use crate::layout::{BRICK, Shape, steps};
-use crate::op::{Activation, Compute, Elementwise, Kernel, Pool};
+use crate::op::{Activation, Compute, Elementwise, Input, Kernel, Pool, Source, Storage};
 use crate::scale::Scale;
-use crate::weights::{Encoding, Traversal};
+use crate::weights::{Encoding, Traversal, WeightLayout};
+
+/// The MAC array's pause between one fetch's work and the next. No source states it. It is the round figure that best
+/// suits the FVP's counts for five networks together.
+const TURNAROUND_CYCLES: f64 = 16.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct UnitCycles {
+    /// Filling the input buffer.
+    pub load: f64,
     pub mac: f64,
     pub decoder: f64,
+    /// The MAC array and its decoders together, with their pauses.
+    pub multiply: f64,
     pub output: f64,
+    /// Emptying the output buffer.
+    pub store: f64,
 }
 
-pub(super) fn of(variant: Variant, kernel: &Kernel) -> UnitCycles {
-    let blocks = kernel.shape.zip(kernel.block, usize::div_ceil);
-    let decoder = match &kernel.compute {
-        Compute::Convolution(weights) => {
-            // A standard decoder yields eight weights a cycle, and up to 32 if most are zeros, as padding is.
-            let layout = &weights.layout;
-            let values = layout.ofm_depth * layout.ifm_depth * layout.window.taps() / if layout.sparse { 2 } else { 1 };
-            let padded = layout.length(0);
-            let cycles = if layout.encoding == Encoding::Fast {
-                padded * layout.decoders / 32
-            } else {
-                (values / layout.decoders / 8).max(padded / 32)
-            };
-            cycles as f64 * (blocks.height * blocks.width) as f64
-        }
+pub(super) fn of(variant: Variant, kernel: &Kernel, traffic: &Traffic) -> UnitCycles {
+    let blocks = kernel.blocks();
+    let mac = mac_cycles(variant, kernel);
+    let decoding = match &kernel.compute {
+        Compute::Convolution(weights) => decoder_cycles(&weights.layout),
         _ => 0.0,
     };
-    let elements = match kernel.compute {
-        Compute::Elementwise(..) | Compute::Resize(_) if variant.family() == Family::U85 => {
-            Shape { depth: kernel.shape.depth.next_multiple_of(BRICK), ..kernel.shape }
+    UnitCycles {
+        load: load_cycles(variant, kernel, traffic),
+        mac,
+        decoder: decoding * (blocks.height * blocks.width) as f64,
+        multiply: if mac > 0.0 { multiply_cycles(variant, kernel, mac, decoding) } else { 0.0 },
+        output: output_cycles(variant, kernel),
+        store: traffic.output.beats as f64 / bricks_per_cycle(variant),
+    }
+}
+
+/// What passes into or out of the NPU's own RAM. Only the U85-2048's output unit yields more than a brick a cycle.
+fn bricks_per_cycle(variant: Variant) -> f64 {
+    if variant.macs() == 2048 { 2.0 } else { 1.0 }
+}
+
+/// The input buffer takes a word a cycle, however few channels a pixel has.
+fn load_cycles(variant: Variant, kernel: &Kernel, traffic: &Traffic) -> f64 {
+    let [ifm, ifm2] = traffic.inputs.map(|flow| flow.words as f64);
+    if variant.family() != Family::U85 {
+        // Two cores each take their own channels, unless both need all of them.
+        let cores = if kernel.mixes_channels() { 1 } else { variant.cores() };
+        return (ifm + ifm2) / cores as f64;
+    }
+    match kernel.ifm {
+        Some(Input { source: Source::Stored(Storage::Memory(layout)), .. }) if layout.bricked => {
+            ifm / bricks_per_cycle(variant)
         }
-        _ => kernel.shape.zip(kernel.microblock, usize::next_multiple_of),
+        _ => ifm,
+    }
+}
+
+/// For one pass through the weights. A standard decoder yields eight a cycle, and up to 32 if most are zeros, as padding is.
+fn decoder_cycles(layout: &WeightLayout) -> f64 {
+    let values = layout.ofm_depth * layout.ifm_depth * layout.window.taps() / if layout.sparse { 2 } else { 1 };
+    let padded = layout.length(0);
+    let cycles = match layout.encoding {
+        Encoding::Fast => padded * layout.decoders / 32,
+        Encoding::Standard => (values / layout.decoders / 8).max(padded / 32),
     };
-    let rate = if variant.family() == Family::U85 { u85_output_rate } else { u55_output_rate };
-    let output = if kernel.output.is_some() { elements.elements() as f64 * rate(variant, kernel) } else { 0.0 };
-    UnitCycles { mac: mac_cycles(variant, kernel), decoder, output }
+    cycles as f64
+}
+
+/// The sizes into which `step` cuts `length`, and how many there are of each.
+fn pieces(length: usize, step: usize) -> [(usize, usize); 2] {
+    [(step, length / step), (length % step, usize::from(!length.is_multiple_of(step)))]
+}
+
+/// The weights are decoded anew at each position of the block, so a small block at an edge waits for them.
+fn multiply_cycles(variant: Variant, kernel: &Kernel, mac: f64, decoding: f64) -> f64 {
+    let Kernel { shape, block, microblock, .. } = *kernel;
+    let rows = pieces(shape.height, block.height).map(|(size, count)| (size.div_ceil(microblock.height), count));
+    let columns = pieces(shape.width, block.width).map(|(size, count)| (size.div_ceil(microblock.width), count));
+    let total = |axis: [(usize, usize); 2]| axis.iter().map(|(size, count)| size * count).sum::<usize>();
+    let microblock_cycles = mac / (total(rows) * total(columns)) as f64;
+    let fetches = kernel.blocks().elements() as f64 * kernel.depth_slices(variant) as f64;
+    let mut cycles = fetches * TURNAROUND_CYCLES;
+    for (height, row_count) in rows {
+        for (width, column_count) in columns {
+            cycles += (row_count * column_count) as f64 * decoding.max((height * width) as f64 * microblock_cycles);
+        }
+    }
+    cycles
+}
+
+fn output_cycles(variant: Variant, kernel: &Kernel) -> f64 {
+    if kernel.output.is_none() {
+        return 0.0;
+    }
+    let (granule, rate) = if variant.family() == Family::U85 {
+        // A cycle's elements are channels of one pixel, up to a brick.
+        (Shape::new(1, 1, BRICK.min(variant.macs() as usize / 64)), u85_output_rate(variant, kernel))
+    } else {
+        // The accumulators of each core come in eights.
+        (Shape { depth: 8 * variant.cores(), ..kernel.microblock }, u55_output_rate(variant, kernel))
+    };
+    kernel.shape.zip(granule, usize::next_multiple_of).elements() as f64 * rate
+}
+
+/// The U85 passes over the empty taps of a part-kernel's last group, but spends a least time on any group. Vela states
+/// that for sparse weights and for the smaller sizes. The FVP's counts for single layers show 3 taps on the U85-512.
+fn u85_part_kernel_taps(kernel: &Kernel, layout: &WeightLayout) -> usize {
+    let least = match layout.variant.macs() {
+        _ if layout.sparse => 4,
+        ..512 => 2,
+        _ => 3,
+    };
+    let (y, x) = (kernel.window.y, kernel.window.x);
+    let mut taps = 0;
+    for (height, rows) in pieces(y.taps, y.part_taps()) {
+        for (width, columns) in pieces(x.taps, x.part_taps()) {
+            let rest = height * width % layout.tap_multiple();
+            let idle = if rest == 0 { 0 } else { rest.max(least) - rest };
+            taps += rows * columns * (height * width + idle);
+        }
+    }
+    taps
 }
 
 fn mac_cycles(variant: Variant, kernel: &Kernel) -> f64 {
@@ -51,7 +139,7 @@ fn mac_cycles(variant: Variant, kernel: &Kernel) -> f64 {
     let depth = ifm.shape.depth;
     // Cycles for one microblock. Each of its results takes eight 8-bit products a cycle.
     let mut microblock = kernel.microblock;
-    let mut cores = if !is_u85 && variant.macs() == 512 { 2 } else { 1 };
+    let mut cores = variant.cores();
     let cycles = match &kernel.compute {
         Compute::Elementwise(..) | Compute::Resize(_) => return 0.0,
         Compute::Convolution(weights) => {
@@ -62,8 +150,12 @@ fn mac_cycles(variant: Variant, kernel: &Kernel) -> f64 {
                     microblock = Shape::new(1, 4, microblock.depth);
                 }
             }
-            // The older array spends cycles on the padding in its weights, where the U85 passes over empty taps.
-            let taps = if is_u85 { taps } else { layout.padded_taps() };
+            let taps = match layout.traversal {
+                // The older array spends cycles on the padding in its weights.
+                _ if !is_u85 => layout.padded_taps(),
+                Traversal::PartKernel => u85_part_kernel_taps(kernel, layout),
+                _ => taps,
+            };
             let products = taps
                 * match layout.traversal {
                     Traversal::Depthwise => 8,
@@ -107,7 +199,7 @@ fn u55_output_rate(variant: Variant, kernel: &Kernel) -> f64 {
     };
     let looks_up = output.is_some_and(|output| output.activation != Activation::None);
     let rate = f64::max(rates[column], if looks_up { 1.0 } else { 0.0 });
-    if variant.macs() == 512 { rate / 2.0 } else { rate }
+    rate / variant.cores() as f64
 }
 
 /// Cycles per element of the U85's output unit.
