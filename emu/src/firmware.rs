@@ -183,6 +183,19 @@ impl Firmware {
         self
     }
 
+    /// Whether MPCs, PPCs and the TCMs' gates block accesses. They do unless this turns them off.
+    pub fn gating(mut self, is_on: bool) -> Self {
+        self.config.disables_gating = !is_on;
+        self
+    }
+
+    /// Keeps the chip's OTP in this file, which is written whenever the firmware stops.
+    /// Without the file, the chip starts blank.
+    pub fn otp_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.config.otp_file = Some(path.as_ref().to_owned());
+        self
+    }
+
     /// How code is run.
     pub fn engine(mut self, engine: Engine) -> Self {
         self.config.engine = match engine {

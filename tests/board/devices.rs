@@ -3,18 +3,14 @@
 use std::fs::File;
 use std::io::BufReader;
 
-use crate::support::{Outcome, emu, engines, qemu, scenario};
+use emu_machine::bus::{Attributes, Width};
+use emu_machine::machine::{Engine, Fittings, Machine};
+use emu_machine::platform::Platform;
 
-/// Runs a scenario on every engine, which must agree.
+use crate::support::{Outcome, emu, keep, on_every_engine, qemu, scenario};
+
 fn run(platform: &str, name: &str) -> Outcome {
-    let image = scenario(&format!("board/{platform}"), name);
-    let on = |engine| emu("run --platform").args([platform, "--engine", engine]).arg(&image).run_with_report();
-    let mut runs: Vec<_> = engines().into_iter().map(on).collect();
-    let (first, report) = runs.remove(0);
-    for (other, other_report) in runs {
-        assert_eq!((&other.stdout, &other_report), (&first.stdout, &report));
-    }
-    first
+    on_every_engine(&format!("board/{platform}"), name)
 }
 
 #[test]
@@ -51,9 +47,26 @@ fn gpio_masks_writes_and_interrupts_on_an_edge() {
 
 #[test]
 fn what_is_not_modelled_is_reported_once_by_name() {
-    let outcome =
-        run("corstone300", "absent").expect_status(0).expect_stderr("uart0 has no modelled register at offset 0x40");
+    let platform = keep("no-rtc.yaml", b"extends: corstone300\ndevices: { rtc: { model: absent } }\n");
+    let outcome = emu("run --platform").arg(platform).arg(scenario("board/corstone300", "absent")).run();
+    let outcome = outcome.expect_status(0).expect_stderr("uart0 has no modelled register at offset 0x40");
     assert_eq!(outcome.stderr.matches("uses rtc").count(), 1, "{outcome}");
+}
+
+#[test]
+fn blocks_of_the_published_memory_maps_answer() {
+    // The cores' security and power control, and then what each board has of its own.
+    let shared = [0x5001_1000, 0x5001_2000];
+    for (name, own) in [("corstone300", 0x5170_0000), ("corstone310", 0x5810_3038), ("corstone320", 0x5009_4000)] {
+        let platform = Platform::built_in().find(|platform| platform.name == name).unwrap();
+        let mut machine =
+            Machine::build(&platform, Fittings { engine: Engine::Interp, ..Fittings::default() }).unwrap();
+        machine.reset();
+        for address in shared.into_iter().chain([own]) {
+            let answer = machine.bus.read_device(address, Width::Word, Attributes::DEBUGGER, 0);
+            assert!(answer.is_ok(), "{address:#x} on {name}");
+        }
+    }
 }
 
 #[test]

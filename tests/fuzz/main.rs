@@ -4,6 +4,7 @@
 
 mod debug;
 mod devices;
+mod dma;
 #[path = "../npu/exporter.rs"]
 #[allow(dead_code, reason = "the integration tests use the rest")]
 mod exporter;

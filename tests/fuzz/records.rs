@@ -1,4 +1,5 @@
-//! The other files that users hand in: saved profiles, dumps of NPU operations, Vela's debug database and a driver's header.
+//! The other files that users hand in: saved profiles, dumps of NPU operations, Vela's debug database, OTP and a
+//! driver's header.
 
 use std::fs;
 use std::path::Path;
@@ -11,6 +12,7 @@ use super::{accepted, fuzz, root};
 
 const KEPT: &str = "tests/robust/format1";
 const JSON: &[&str] = &["null", "[]", "{}", "[[", "\"\\u0000\"", "-1", "1.5", "../"];
+const OTP: &str = r#"{"format": 1, "otp": {"0x00e0": "0x0000ffff", "0x3ffc": "1"}}"#;
 const DATABASE: &str = r#"<debug><table name="perf"><![CDATA[
 "id","optimised_id","name"
 7,3,"conv, first"
@@ -56,6 +58,13 @@ fn database(random: &mut Random, directory: &Path) -> bool {
     accepted(Layers::read(&[path])).is_some()
 }
 
+fn otp(random: &mut Random, directory: &Path) -> bool {
+    let path = directory.join("otp.json");
+    fs::write(&path, changed(random, OTP.as_bytes(), JSON)).unwrap();
+    let firmware = emu::Firmware::new(root().join("firmware-tests/boot/corstone320.elf"));
+    firmware.platform("corstone320").engine(emu::Engine::Interp).otp_file(path).start().is_ok()
+}
+
 #[cfg(target_os = "linux")]
 fn header(random: &mut Random, _: &Path) -> bool {
     const C: &[&str] =
@@ -71,6 +80,7 @@ fn records() {
         profile,
         dump,
         database,
+        otp,
         #[cfg(target_os = "linux")]
         header,
     ];

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::tools::required;
-use super::{Program, root, tool};
+use super::{Outcome, Program, emu, engines, root, tool};
 
 /// A committed image, for instance `prebuilt("runner/corstone320")`. It needs no compiler.
 pub fn prebuilt(name: &str) -> PathBuf {
@@ -19,6 +19,19 @@ pub fn scenario(image: &str, name: &str) -> PathBuf {
     let start = memchr::memmem::find(&bytes, PLACEHOLDER).unwrap();
     bytes[start..][..=name.len()].copy_from_slice(format!("{name}\0").as_bytes());
     keep(&format!("{}-{name}.elf", image.replace('/', "-")), &bytes)
+}
+
+/// Runs a scenario on every engine, which must agree. The image is named after its platform.
+pub fn on_every_engine(image: &str, name: &str) -> Outcome {
+    let (_, platform) = image.split_once('/').unwrap();
+    let image = scenario(image, name);
+    let on = |engine| emu("run --platform").args([platform, "--engine", engine]).arg(&image).run_with_report();
+    let mut runs: Vec<_> = engines().into_iter().map(on).collect();
+    let (first, report) = runs.remove(0);
+    for (other, other_report) in runs {
+        assert_eq!((&other.stdout, &other_report), (&first.stdout, &report));
+    }
+    first
 }
 
 /// Hello world, laid out as Zephyr does for Corstone-320.

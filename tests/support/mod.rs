@@ -8,7 +8,7 @@ mod firmware;
 mod process;
 mod wav;
 pub use emu_testing::tools;
-pub use firmware::{Build, Toolchain, keep, prebuilt, scenario, zephyr_like};
+pub use firmware::{Build, Toolchain, keep, on_every_engine, prebuilt, scenario, zephyr_like};
 pub use process::{Outcome, Program, emu, engines, qemu, test_engines};
 pub use tools::{arm_runner, chromium, cmsis_dsp, corpus, root, tool};
 pub use wav::wav;

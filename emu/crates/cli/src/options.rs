@@ -42,6 +42,12 @@ pub struct MachineOptions {
     /// Reset from the vector table at this address, symbol or section [default: the platform's]
     #[arg(long, value_name = "WHERE")]
     pub vector_table: Option<String>,
+    /// Let no MPC, PPC or TCM gate block an access
+    #[arg(long)]
+    no_gating: bool,
+    /// Keep the chip's OTP in this file between runs; without the file, the chip starts blank
+    #[arg(long, value_name = "FILE")]
+    otp: Option<PathBuf>,
     /// Stop after this many instructions
     #[arg(long, value_name = "N", value_parser = units::parse_number)]
     max_instructions: Option<u64>,
@@ -174,6 +180,7 @@ impl MachineOptions {
             .with(Use::Read, &self.virtual_io.audio_in)
             .with(Use::Given, self.data.iter().map(|data| &data.path))
             .with(Use::Given, guest_arguments.iter().map(|argument| host::path_in(argument)))
+            .with(Use::Written, &self.otp)
             .with(Use::Logged, targets.filter(|target| !target.starts_with("tcp:")))
     }
 
@@ -192,6 +199,8 @@ impl MachineOptions {
             npu: self.npu.into(),
             vector_table: self.vector_table.clone(),
             data: data_files(&self.data),
+            disables_gating: self.no_gating,
+            otp_file: self.otp.clone(),
             engine: self.engine.into(),
             scrutiny: if self.sanitize { Scrutiny::Sanitize } else { Scrutiny::Plain },
             allowed: self.silence.allowed(),

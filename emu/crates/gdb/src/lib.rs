@@ -127,5 +127,8 @@ fn serve(
 
 /// Whether the run has ended in a state that the user may want to look at.
 fn can_be_examined(stop: &Stop) -> bool {
-    matches!(stop, Stop::Lockup | Stop::Asleep | Stop::Spinning | Stop::Diagnosed | Stop::Unmodelled { .. })
+    matches!(
+        stop,
+        Stop::Lockup | Stop::Asleep | Stop::Spinning | Stop::Resetting | Stop::Diagnosed | Stop::Unmodelled { .. }
+    )
 }

@@ -35,6 +35,10 @@ pub struct Config {
     pub data: Vec<Data>,
     /// Loads what fits and warns about the rest, as the FVP does.
     pub may_overhang: bool,
+    /// No MPC, PPC or TCM gate blocks an access.
+    pub disables_gating: bool,
+    /// The chip's OTP is read from here, and written back whenever a run stops.
+    pub otp_file: Option<PathBuf>,
 
     pub engine: Engine,
     pub scrutiny: Scrutiny,

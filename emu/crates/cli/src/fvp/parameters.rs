@@ -97,10 +97,10 @@ pub const PARAMETERS: &[Parameter] = &[
     works("FPGA_SRAM_SIZE", "2", "code SRAM in MiB", |s, _, v| s.platform.resize("code_sram", within::<u32>(v, 1..=16)? << 20)),
     works("QSPI_SRAM_SIZE", "", "QSPI in MiB", |s, _, v| s.platform.resize("qspi", within::<u32>(v, 1..=128)? << 20)),
     works("NUMVMBANK", "2", "banks of internal SRAM", |s, _, v| resize_sram(s, within(v, 1..=4)?, s.sram_bank_bytes)),
-    works("VM_BANK_SIZE", "2048", "KiB in each bank", |s, _, v| resize_sram(s, s.sram_banks, within::<u32>(v, 4..=16384)? << 10)),
+    works("VM_BANK_SIZE", "2048", "KiB in each bank", set_bank_size),
     works("ddr.fill1", "0xDFDFDFCF", "DDR's even words at power-on", |s, _, v| fill_ddr(s, 0, v)),
     works("ddr.fill2", "0xCFDFDFDF", "DDR's odd words at power-on", |s, _, v| fill_ddr(s, 1, v)),
-    cosmetic("DISABLE_GATING", "0"),
+    works("DISABLE_GATING", "0", "no MPC, PPC or TCM gate blocks an access", |s, _, v| set(&mut s.disables_gating, parse_switch(v))),
 
     works("uart#.out_file", "", "a file for the output, or - for standard output", |s, n, v| set(&mut s.uarts[n].out_file, Ok(v.into()))),
     works("uart#.in_file", "", "a file of input, or - for standard input", |s, n, v| set(&mut s.uarts[n].in_file, Ok(v.into()))),
@@ -203,6 +203,12 @@ fn set_idau(settings: &mut Settings, _: usize, text: &str) -> Result<(), String>
         _ => return Err("only 0 and 10 are supported; a platform file can give the IDAU another mask".to_owned()),
     }
     Ok(())
+}
+
+fn set_bank_size(settings: &mut Settings, _: usize, text: &str) -> Result<(), String> {
+    let bank_bytes = within::<u32>(text, 4..=16384)? << 10;
+    settings.platform.set_bank_size("sram", bank_bytes);
+    resize_sram(settings, settings.sram_banks, bank_bytes)
 }
 
 fn resize_sram(settings: &mut Settings, banks: u32, bank_bytes: u32) -> Result<(), String> {

@@ -51,6 +51,7 @@ pub struct Settings {
     pub heap_info: [u32; 4],
     pub v_path: String,
     pub network: NetworkConfig,
+    pub disables_gating: bool,
     pub sram_banks: u32,
     pub sram_bank_bytes: u32,
     pub gdb: SocketAddr,
@@ -70,6 +71,7 @@ impl Settings {
             heap_info: [0; 4],
             v_path: String::new(),
             network: NetworkConfig { reach: environment::network()?, ..NetworkConfig::default() },
+            disables_gating: false,
             sram_banks: 2,
             sram_bank_bytes: 2 << 20,
             gdb: (Ipv4Addr::LOCALHOST, 10000).into(),
@@ -116,6 +118,7 @@ impl Settings {
             },
             data: options::data_files(&arguments.data),
             may_overhang: true,
+            disables_gating: self.disables_gating,
             engine: arguments.engine.into(),
             allowed: environment::allowed_findings(),
             // To an FVP, a limit of zero is none.

@@ -4,7 +4,8 @@ use std::any::Any;
 
 use emu_base::finding::{Code, Finding};
 
-use super::{Attributes, Bus, CorePins, DeviceId, Event, InterruptLine, MasterPort, Wire};
+use super::gates::{Gates, Refusal};
+use super::{Attributes, Bus, CorePins, DeviceId, Event, InterruptLine, MasterPort, ResetCause, Transaction, Wire};
 use crate::clock::END_OF_TIME;
 use crate::host::{Host, PortId, Received};
 use crate::machine::Stop;
@@ -40,7 +41,7 @@ impl Context<'_> {
 
     /// The other devices sense the value as soon as this call to the device has ended.
     pub fn drive<T: Any + Send>(&mut self, wire: &Wire<T>, value: T) {
-        self.bus.wire_changes.push_back((self.device, wire.change_to(value)));
+        self.bus.wire_changes.push_back((Some(self.device), wire.change_to(value)));
     }
 
     pub fn core_pins(&mut self) -> &mut CorePins {
@@ -70,8 +71,35 @@ impl Context<'_> {
         self.bus.signals.request_stop(stop);
     }
 
-    pub fn request_reset(&mut self) {
-        self.bus.signals.request_reset();
+    pub fn request_reset(&mut self, cause: ResetCause) {
+        self.bus.signals.request_reset(cause);
+    }
+
+    /// For a device that is being reset.
+    pub fn reset_cause(&self) -> ResetCause {
+        self.bus.signals.reset_cause
+    }
+
+    /// For a protection controller whose rules change.
+    pub fn change_gates(&mut self) -> &mut Gates {
+        self.bus.change_gates()
+    }
+
+    /// For a device that guards its own registers.
+    pub fn refuse(&mut self, refusal: Refusal) {
+        self.bus.refuse(refusal, self.now);
+    }
+
+    /// The address of an access to this device. Its last alias is taken to be the Secure one.
+    pub fn address_of(&self, transaction: Transaction) -> u32 {
+        let mut own = self.bus.device_map.iter().filter(|(_, id)| *id == self.device);
+        let mapping = if transaction.attributes.secure { own.next_back() } else { own.next() };
+        mapping.map_or(0, |(span, _)| span.first) + transaction.offset
+    }
+
+    /// If DMA should reach `address` at another, the name of its memory and that other address.
+    pub fn dma_window_for(&self, address: u32) -> Option<(&str, u32)> {
+        self.bus.memory.dma_window_for(address)
     }
 
     /// An exchange with a script or the network. If it fails, the run stops and there is no answer.

@@ -15,7 +15,9 @@ use crate::machine::Stop;
 pub enum Master {
     Core,
     Npu,
-    /// Any other device that masters the bus, such as a DMA controller.
+    /// The DMA-350.
+    Dma,
+    /// Any other device that masters the bus. No protection controller stands in its way.
     Peripheral,
     Debugger,
 }
@@ -70,6 +72,14 @@ pub trait Device: Any + Send + EncodedState {
     fn peek(&self, offset: u32, now: u64) -> Option<u32>;
 
     fn reset(&mut self, cx: &mut Context);
+
+    /// Gives the bus the rules of a protection controller. Called when its state has been loaded.
+    fn publish(&self, _cx: &mut Context) {}
+
+    /// Whether a reset leaves some of its state as it was.
+    fn outlives_reset(&self) -> bool {
+        false
+    }
 
     /// Called at the time given to [`Context::wake_at`].
     fn wake(&mut self, _cx: &mut Context) {}

@@ -5,6 +5,7 @@ use std::ops::Range;
 use emu_base::{Error, ErrorKind};
 
 use super::Span;
+use super::gates::Gates;
 use super::ram::{Ram, RamSpec};
 use super::window::Windows;
 use crate::identity::Identity;
@@ -33,6 +34,10 @@ pub struct Memory {
     pub(super) rams: Vec<Ram>,
     map: Vec<(Span, RamId)>,
     pub(super) windows: Windows,
+    /// [`super::Bus::change_gates`] is the way to change them once the machine runs.
+    pub gates: Gates,
+    /// The memories that DMA should reach only at addresses of its own, with each such address.
+    dma_windows: Vec<(RamId, u32)>,
     /// Code that was overwritten since the engine last looked, as a start and a length.
     overwritten_code: Vec<(Location, u32)>,
     /// Set when the host refused memory. The access fails, and the run loop stops with this.
@@ -64,6 +69,22 @@ impl Memory {
 
     pub fn spec(&self, ram: RamId) -> &RamSpec {
         &self.rams[ram.0].spec
+    }
+
+    pub fn named(&self, name: &str) -> Option<RamId> {
+        self.rams.iter().position(|ram| ram.spec.name == name).map(RamId)
+    }
+
+    pub fn add_dma_window(&mut self, ram: RamId, base: u32) {
+        self.dma_windows.push((ram, base));
+    }
+
+    /// If DMA should reach `address` at another, the name of its memory and the nearest such address.
+    pub(super) fn dma_window_for(&self, address: u32) -> Option<(&str, u32)> {
+        let Location { ram, offset } = self.locate(address)?;
+        let windows = self.dma_windows.iter().filter(|(own, _)| *own == ram);
+        let nearest = windows.map(|(_, base)| base.wrapping_add(offset)).min_by_key(|other| other ^ address)?;
+        (nearest != address).then_some((&self.spec(ram).name, nearest))
     }
 
     /// Every place where RAM appears, by address.

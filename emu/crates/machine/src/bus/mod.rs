@@ -2,10 +2,12 @@
 
 mod context;
 mod device;
+pub mod gates;
 mod master;
 mod memory;
 mod ram;
 mod ramp;
+mod reset;
 mod signals;
 mod state;
 #[cfg(test)]
@@ -19,10 +21,12 @@ use std::collections::VecDeque;
 pub use context::Context;
 pub use device::{Attributes, BusError, Device, Master, Stateful, Transaction};
 pub use emu_isa::Width;
+use gates::Attempt;
 pub use master::MasterPort;
 pub use memory::{Location, MapError, Memory};
 pub use ram::RamSpec;
 pub use ramp::Ramp;
+pub use reset::ResetCause;
 pub use signals::{CacheEvent, CorePins, Event, InterruptLine, Signals};
 pub use state::BusState;
 pub use window::{Direction, SiteWindow, Window};
@@ -71,8 +75,8 @@ pub struct Bus {
     alarm: Option<u64>,
     /// The earliest of the slots' timers and the alarm, which the run loop asks for after every exception.
     next_wake: Option<u64>,
-    /// What has been driven and not yet sensed, and by which device.
-    wire_changes: VecDeque<(DeviceId, WireChange)>,
+    /// What has been driven and not yet sensed, and by which device if not by the bus.
+    wire_changes: VecDeque<(Option<DeviceId>, WireChange)>,
 }
 
 impl Bus {
@@ -141,7 +145,7 @@ impl Bus {
             return;
         }
         while let Some((driver, change)) = self.wire_changes.pop_front() {
-            for id in (0..self.slots.len()).map(DeviceId).filter(|&id| id != driver) {
+            for id in (0..self.slots.len()).map(DeviceId).filter(|&id| Some(id) != driver) {
                 self.call_alone(id, now, |device, cx| device.sense(&change, cx));
             }
         }
@@ -159,6 +163,9 @@ impl Bus {
         now: u64,
     ) -> Result<u32, BusError> {
         let (id, offset) = self.device_at(address).ok_or(BusError)?;
+        if let Err(response) = self.pass_device_gates(id, Attempt::of(address, attributes, Direction::Read), now) {
+            return response.outcome();
+        }
         let transaction = Transaction { offset, width, attributes };
         self.call(id, now, |device, cx| device.read(transaction, cx)).ok_or(BusError)?
     }
@@ -172,6 +179,9 @@ impl Bus {
         now: u64,
     ) -> Result<(), BusError> {
         let (id, offset) = self.device_at(address).ok_or(BusError)?;
+        if let Err(response) = self.pass_device_gates(id, Attempt::of(address, attributes, Direction::Write), now) {
+            return response.outcome().map(drop);
+        }
         let transaction = Transaction { offset, width, attributes };
         self.call(id, now, |device, cx| device.write(transaction, value, cx)).ok_or(BusError)?
     }
@@ -240,10 +250,12 @@ impl Bus {
 
     /// Resets the devices. RAM keeps its contents, as in a warm reset.
     pub fn reset_devices(&mut self, now: u64) {
+        self.change_gates().forget_set_up();
         for index in 0..self.slots.len() {
             self.slots[index].wake_at = None;
             self.call_alone(DeviceId(index), now, |device, cx| device.reset(cx));
         }
+        self.signals.reset_cause = ResetCause::Outside;
         self.deliver_wire_changes(now);
         self.find_next_wake();
     }

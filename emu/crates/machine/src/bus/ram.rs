@@ -1,6 +1,7 @@
 //! One block of RAM. The host pays only for the chunks that are touched.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -115,6 +116,12 @@ impl Ram {
 
     fn chunk(&self, index: usize) -> Option<&[u8]> {
         self.touched(index * CHUNK..(index + 1) * CHUNK)
+    }
+
+    pub fn hash_contents(&self, hasher: &mut impl Hasher) {
+        for bytes in (0..self.chunks.len()).filter_map(|index| self.chunk(index)) {
+            hasher.write(bytes);
+        }
     }
 
     pub fn save(&self, earlier: Option<&SavedChunks>) -> SavedChunks {

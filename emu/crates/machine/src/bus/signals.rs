@@ -5,12 +5,18 @@ use std::collections::BTreeSet;
 use emu_base::finding::{Code, Finding, Findings};
 use serde::{Deserialize, Serialize};
 
+use super::ResetCause;
+use super::gates::Refusal;
 use crate::machine::Stop;
 
 /// Something that observers may want to know. It is delivered before the next instruction runs.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// The system is about to reset, and the core still stands where it was.
+    ResetRequested(ResetCause),
     Reset,
+    /// A protection controller has refused an access.
+    AccessBlocked(Box<Refusal>),
     /// The NPU starts a job now. Its results are already in memory.
     NpuJob(std::sync::Arc<npu_model::Job>),
     /// The core is at the first instruction of the handler.
@@ -71,6 +77,9 @@ pub struct CorePins {
     pub idau_callable: u16,
     /// INITSVTOR: the vector table at the next reset, in place of the platform's.
     pub init_svtor: Option<u32>,
+    /// The system does not act on AIRCR.SYSRESETREQ.
+    #[serde(default)]
+    pub ignores_reset_request: bool,
 }
 
 #[derive(Default)]
@@ -79,6 +88,9 @@ pub struct Signals {
     pub attention: bool,
     pub stop: Option<Stop>,
     pub reset_requested: bool,
+    pub reset_cause: ResetCause,
+    /// The core has yet to learn that a protection controller's rules have changed.
+    pub gates_changed: bool,
     /// Changes of interrupt lines in order, by exception number (16 + IRQ; 2 is the NMI).
     pub line_changes: Vec<(u16, bool)>,
     pub core_pins: CorePins,
@@ -95,6 +107,8 @@ pub struct Signals {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedSignals {
     reset_requested: bool,
+    #[serde(default)]
+    reset_cause: ResetCause,
     line_changes: Vec<(u16, bool)>,
     high_lines: BTreeSet<u16>,
     core_pins: CorePins,
@@ -127,7 +141,8 @@ impl Signals {
         self.stop.take_if(|stop| matches!(stop, Stop::Interrupted | Stop::Timeout)).map_or(Ok(()), Err)
     }
 
-    pub fn request_reset(&mut self) {
+    pub fn request_reset(&mut self, cause: ResetCause) {
+        self.reset_cause = cause;
         self.reset_requested = true;
         self.attention = true;
     }
@@ -151,6 +166,7 @@ impl Signals {
     pub(super) fn save(&self) -> SavedSignals {
         SavedSignals {
             reset_requested: self.reset_requested,
+            reset_cause: self.reset_cause,
             line_changes: self.line_changes.clone(),
             high_lines: self.high_lines.clone(),
             core_pins: self.core_pins,
@@ -159,6 +175,7 @@ impl Signals {
 
     pub(super) fn load(&mut self, saved: &SavedSignals) {
         self.reset_requested = saved.reset_requested;
+        self.reset_cause = saved.reset_cause;
         self.line_changes.clone_from(&saved.line_changes);
         self.high_lines.clone_from(&saved.high_lines);
         self.core_pins = saved.core_pins;

@@ -1,13 +1,14 @@
 //! All that is on the bus, as plain data.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Bus;
 use super::ram::SavedChunks;
 use super::signals::SavedSignals;
+use super::{Bus, DeviceId};
 use crate::clock::END_OF_TIME;
 use crate::{BadState, ensure};
 
@@ -64,7 +65,23 @@ impl Bus {
         }
         self.find_next_wake();
         self.signals.load(&state.signals);
+        self.change_gates().forget_set_up();
+        for index in 0..self.slots.len() {
+            self.call_alone(DeviceId(index), now, |device, cx| device.publish(cx));
+        }
         Ok(())
+    }
+
+    /// A digest of all that a reset leaves as it was: memory, and the state of a few devices.
+    pub fn lasting_state(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for ram in &self.memory.rams {
+            ram.hash_contents(&mut hasher);
+        }
+        for device in self.all_devices().filter(|device| device.outlives_reset()) {
+            device.encode_state().hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     fn load_memories(&mut self, memories: &BTreeMap<String, SavedChunks>) -> Result<(), BadState> {

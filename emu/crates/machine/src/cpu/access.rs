@@ -3,6 +3,7 @@
 //! Alignment rules that belong to an instruction are the caller's to check.
 
 use super::{Cause, Cpu, Trap};
+use crate::bus::gates::Response;
 use crate::bus::{Bus, Direction, Span, Width};
 use crate::rtt;
 
@@ -84,15 +85,18 @@ impl Cpu {
 
     /// Opens a window at `address` if the core may access it.
     pub fn open_window(&self, bus: &mut Bus, address: u32, direction: Direction) {
-        if let Ok(permitted) = self.permit(&bus.memory, address, Intent::Data(direction)) {
-            self.open_unwatched_window(bus, self.context, direction, address, permitted);
+        if let Ok(permitted) = self.permit(&bus.memory, address, Intent::Data(direction))
+            && let Some(passing) = self.span_past_gates(&bus.memory, address)
+        {
+            self.open_unwatched_window(bus, self.context, direction, address, permitted.intersect(passing));
         }
     }
 
-    /// Checks every byte of an access, and opens a window for the next one.
-    fn check(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<(), Trap> {
+    /// Checks every byte of an access, and opens a window for the next one. Returns false if a gate drops the access.
+    fn check(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<bool, Trap> {
         let permitted = self.permit(&bus.memory, address, intent)?;
-        if !permitted.contains(address.wrapping_add(width.bytes() - 1)) {
+        let last = address.wrapping_add(width.bytes() - 1);
+        if !permitted.contains(last) {
             self.permit(&bus.memory, permitted.last.wrapping_add(1), intent)?;
         }
         if bus.memory.locate(address).is_none() {
@@ -101,15 +105,32 @@ impl Cpu {
             if !address.is_multiple_of(width.bytes()) && has_registers() {
                 return Err(Cause::Unaligned.at(address));
             }
-        } else if let Intent::Data(direction) = intent {
-            self.open_unwatched_window(bus, self.context, direction, address, permitted);
+            return Ok(true);
         }
-        Ok(())
+        let mut passing = self.pass_gates(bus, self.security(), address, intent);
+        if let Ok(span) = passing
+            && !span.contains(last)
+        {
+            passing = self.pass_gates(bus, self.security(), last, intent).and(passing);
+        }
+        match (passing, intent) {
+            (Ok(span), Intent::Data(direction)) => {
+                self.open_unwatched_window(bus, self.context, direction, address, permitted.intersect(span));
+            }
+            (Err(Response::BusError), _) => self.bus_error(address)?,
+            _ => {}
+        }
+        if passing.is_err() {
+            self.end_slice();
+        }
+        Ok(passing.is_ok())
     }
 
     #[inline(never)]
     pub fn load_checked(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<u32, Trap> {
-        self.check(bus, address, width, intent)?;
+        if !self.check(bus, address, width, intent)? {
+            return Ok(0);
+        }
         let value = self.load_unprotected(bus, address, width, intent)?;
         self.watch_access(address, width, Direction::Read, value);
         self.log_access(address, width.bytes(), Direction::Read);
@@ -125,7 +146,9 @@ impl Cpu {
         value: u32,
         intent: Intent,
     ) -> Result<(), Trap> {
-        self.check(bus, address, width, intent)?;
+        if !self.check(bus, address, width, intent)? {
+            return Ok(());
+        }
         self.store_unprotected(bus, address, width, value, intent)?;
         self.watch_access(address, width, Direction::Write, value);
         if width == Width::Word

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::options::ClockRate;
 use super::peripheral::{DeviceClock, Peripheral};
 use super::{DeviceModel, Wiring};
-use crate::bus::{Context, InterruptLine, Ramp, Stateful};
+use crate::bus::{Context, InterruptLine, Ramp, ResetCause, Stateful};
 use crate::{BadState, ensure};
 
 /// Counts down to zero, and takes its reload value on the next tick. Its times are ticks of the device's clock.
@@ -258,7 +258,7 @@ impl Peripheral for CmsdkWatchdog {
     fn wake(&mut self, cx: &mut Context) {
         if self.state.counter.advance(self.clock.ticks(cx.now)) {
             if self.state.interrupt {
-                super::reset_by_watchdog(cx);
+                super::reset_by_watchdog(ResetCause::SlowWatchdog, cx);
             }
             self.state.interrupt = true;
         }

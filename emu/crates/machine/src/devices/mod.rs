@@ -6,17 +6,23 @@
 mod access_control;
 mod cmsdk_timers;
 pub mod display;
+mod dma350;
 mod ethernet;
 pub mod ethos_u;
 mod fpgaio;
 mod gic;
 mod gpio;
+mod i2s;
 mod mpc;
 mod options;
 mod peripheral;
 mod pl011;
+mod pl022;
+mod pl031;
 mod registers;
 mod registry;
+mod sbcon;
+pub mod secure_boot;
 mod shutdown;
 mod sp804;
 mod system_control;
@@ -29,16 +35,16 @@ use emu_base::finding::{Code, Finding};
 pub use gic::{Gic, Viewer};
 pub use options::GivenOptions;
 pub use pl011::Pl011;
-pub use registers::AbsentStop;
+pub use registers::{Absent, AbsentStop};
 pub use registry::{DeviceModel, ModelEntry, UartWiring, Wiring};
 pub(crate) use shutdown::ShutdownDetector;
 pub use shutdown::ShutdownRules;
 pub use virtual_io::{PythonDevice, Vsi};
 
-use crate::bus::Context;
+use crate::bus::{Context, ResetCause};
 
 /// Firmware that starts again for no visible reason is hard to understand, so the reset is reported.
-fn reset_by_watchdog(cx: &mut Context) {
+fn reset_by_watchdog(cause: ResetCause, cx: &mut Context) {
     cx.report(Finding::warning(Code::WatchdogReset, "a watchdog was not fed in time, and reset the system"));
-    cx.request_reset();
+    cx.request_reset(cause);
 }

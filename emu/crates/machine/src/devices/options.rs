@@ -13,6 +13,10 @@ pub struct GivenOptions {
     pub values: BTreeMap<u32, u32>,
     pub guards: Option<u32>,
     pub block_size: Option<u32>,
+    pub memory: Option<String>,
+    pub bank: Option<u32>,
+    pub small_bank: Option<u32>,
+    pub status_bit: Option<u32>,
     pub port: Option<Port>,
 }
 
@@ -24,6 +28,10 @@ impl GivenOptions {
             ("values", !self.values.is_empty()),
             ("guards", self.guards.is_some()),
             ("block_size", self.block_size.is_some()),
+            ("memory", self.memory.is_some()),
+            ("bank", self.bank.is_some()),
+            ("small_bank", self.small_bank.is_some()),
+            ("status_bit", self.status_bit.is_some()),
             ("port", self.port.is_some()),
         ];
         keys.into_iter().filter(|&(_, is_given)| is_given).map(|(key, _)| key).collect()

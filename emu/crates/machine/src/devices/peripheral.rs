@@ -28,6 +28,12 @@ pub trait Peripheral: Stateful + Send + 'static {
 
     fn reset(&mut self, cx: &mut Context);
 
+    fn publish(&self, _cx: &mut Context) {}
+
+    fn outlives_reset(&self) -> bool {
+        false
+    }
+
     fn wake(&mut self, _cx: &mut Context) {}
 
     fn sense(&mut self, _change: &WireChange, _cx: &mut Context) {}
@@ -60,6 +66,15 @@ pub fn unmodelled_register(name: &str, offset: u32) -> Finding {
     Finding::warning(Code::UnmodelledRegister, message)
 }
 
+/// The last eight registers of one of Arm's PrimeCell devices, with a byte each of its own ID and then of the family's.
+pub fn prime_cell_id(offset: u32, peripheral_id: u32) -> Option<u32> {
+    const FIRST: u32 = 0xFE0;
+    const PRIME_CELL: u32 = 0xB105_F00D;
+    let index = offset.checked_sub(FIRST)? as usize / 4;
+    let id = [peripheral_id, PRIME_CELL].get(index / 4).copied()?;
+    Some(id.to_le_bytes()[index % 4].into())
+}
+
 fn warn(peripheral: &impl Peripheral, offset: u32, cx: &mut Context) {
     if !ID_REGISTERS.contains(&(offset % 0x1000)) {
         peripheral.unmodelled(offset, cx);
@@ -90,6 +105,14 @@ impl<P: Peripheral> Device for P {
 
     fn reset(&mut self, cx: &mut Context) {
         Peripheral::reset(self, cx);
+    }
+
+    fn publish(&self, cx: &mut Context) {
+        Peripheral::publish(self, cx);
+    }
+
+    fn outlives_reset(&self) -> bool {
+        Peripheral::outlives_reset(self)
     }
 
     fn wake(&mut self, cx: &mut Context) {

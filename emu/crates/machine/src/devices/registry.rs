@@ -8,7 +8,7 @@ use npu_model::Variant;
 use super::options::{GivenOptions, Options};
 use super::peripheral::DeviceClock;
 use super::*;
-use crate::bus::{Device, InterruptLine};
+use crate::bus::{Device, InterruptLine, Memory};
 use crate::cpu::CoreConfig;
 use crate::host::{Host, SerialPort};
 
@@ -21,15 +21,25 @@ const MODELS: &[ModelEntry] = &[
     ModelEntry::of::<uart::Uart>(),
     ModelEntry::of::<cmsdk_timers::CmsdkWatchdog>(),
     ModelEntry::of::<registers::Constants>(),
+    ModelEntry::of::<system_control::CoreSecurityControl>(),
+    ModelEntry::of::<dma350::Dma350>(),
     ModelEntry::of::<ethos_u::EthosU>(),
     ModelEntry::of::<fpgaio::Fpgaio>(),
     ModelEntry::of::<gic::Gic>(),
     ModelEntry::of::<display::Hdlcd>(),
+    ModelEntry::of::<secure_boot::Kmu>(),
+    ModelEntry::of::<secure_boot::Lcm>(),
     ModelEntry::of::<mpc::Mpc>(),
     ModelEntry::of::<display::Clcd>(),
+    ModelEntry::of::<i2s::I2s>(),
+    ModelEntry::of::<access_control::NonSecureAccessControl>(),
     ModelEntry::of::<pl011::Pl011>(),
+    ModelEntry::of::<pl022::Pl022>(),
+    ModelEntry::of::<pl031::Pl031>(),
     ModelEntry::of::<system_control::PowerPolicyUnit>(),
     ModelEntry::of::<registers::PlainRegisters>(),
+    ModelEntry::of::<secure_boot::Sam>(),
+    ModelEntry::of::<sbcon::Sbcon>(),
     ModelEntry::of::<sp804::Sp804>(),
     ModelEntry::of::<system_control::SystemControl>(),
     ModelEntry::of::<system_timers::SystemCounter>(),
@@ -76,6 +86,8 @@ pub struct Wiring<'a> {
     pub npu: Option<Variant>,
     pub uart: UartWiring,
     pub host: &'a mut Host,
+    /// For a protection controller, which puts a gate before some of it.
+    pub memory: &'a mut Memory,
 }
 
 impl Wiring<'_> {

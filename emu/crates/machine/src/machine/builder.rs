@@ -7,7 +7,9 @@ use emu_base::{Error, ErrorKind};
 use npu_model::Variant;
 
 use super::{Engine, Machine};
+use crate::bus::gates::DeviceGuard;
 use crate::bus::{Bus, RamSpec, Span};
+use crate::cpu::system::add_tcm_gates;
 use crate::devices::{PythonDevice, UartWiring, Wiring};
 use crate::host::Host;
 use crate::platform::{MemorySpec, Platform};
@@ -25,6 +27,8 @@ pub struct Fittings {
     pub entry_point: u32,
     /// The findings that the user has silenced.
     pub allowed: Vec<Code>,
+    /// No MPC, PPC or TCM gate blocks an access.
+    pub disables_gating: bool,
 }
 
 impl Machine {
@@ -36,6 +40,9 @@ impl Machine {
         for memory in &platform.memories {
             add_memory(&mut bus, memory)?;
         }
+        let has_trustzone = platform.cpu.trustzone && !platform.cpu.model.is_aarch64();
+        bus.memory.gates.is_enforced = has_trustzone && !fittings.disables_gating;
+        add_tcm_gates(&platform.cpu, &mut bus);
         for spec in &platform.devices {
             if spec.model.is::<PythonDevice>()
                 && let Some(script) = &spec.options.script
@@ -50,11 +57,17 @@ impl Machine {
                 npu: fittings.npu.or(platform.npu.as_ref().map(|npu| npu.default)),
                 uart: fittings.uarts.remove(&spec.name).unwrap_or_default(),
                 host: &mut bus.host,
+                memory: &mut bus.memory,
             };
             let device = spec.model.create(&spec.options, wiring);
             let device =
                 device.map_err(|problem| Error::new(ErrorKind::Platform, format!("{} {problem}", spec.name)))?;
             let id = bus.add_device(&spec.name, device);
+            if let Some(port) = spec.ppc {
+                bus.memory.gates.guard(id, DeviceGuard::Ppc(port));
+            } else if spec.place.bases.iter().all(|base| base & platform.cpu.idau_secure_mask != 0) {
+                bus.memory.gates.guard(id, DeviceGuard::SecureOnly);
+            }
             for &base in &spec.place.bases {
                 bus.map_device(id, Span { first: base, last: base + (spec.place.size - 1) });
             }
@@ -71,6 +84,9 @@ fn add_memory(bus: &mut Bus, memory: &MemorySpec) -> Result<(), Error> {
         npu_reachable: memory.npu,
         read_only: memory.read_only,
     });
+    for &base in &memory.dma_aliases {
+        bus.memory.add_dma_window(ram, base);
+    }
     for &base in &memory.place.bases {
         let mapped = bus.memory.map_ram(ram, base);
         mapped.map_err(|problem| Error::new(ErrorKind::Platform, format!("cannot map {}: {problem}", memory.name)))?;

@@ -112,6 +112,8 @@ impl Machine {
     fn handle_signals(&mut self, observers: Observers) -> Result<(), Stop> {
         while std::mem::take(&mut self.bus.signals.attention) {
             if std::mem::take(&mut self.bus.signals.reset_requested) {
+                self.bus.signals.emit(Event::ResetRequested(self.bus.signals.reset_cause));
+                self.deliver_events(observers);
                 self.reset();
             }
             if !self.bus.signals.line_changes.is_empty() {

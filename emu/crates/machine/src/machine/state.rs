@@ -44,6 +44,8 @@ impl Machine {
         core.idle = state.idle.clone();
         ensure(state.next_tick <= clock.cycles() + TICK, "the next tick")?;
         self.next_tick = state.next_tick;
-        self.bus.load(&state.bus, clock.cycles())
+        self.bus.load(&state.bus, clock.cycles())?;
+        core.cpu.publish_tcm_gates(&mut self.bus);
+        Ok(())
     }
 }

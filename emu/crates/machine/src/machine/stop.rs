@@ -15,6 +15,8 @@ pub enum Stop {
     Asleep,
     /// The core repeats a loop that nothing can end.
     Spinning,
+    /// The system resets again and again in the same way. An observer has reported it as a finding.
+    Resetting,
     /// The guest needs something that is not modelled.
     Unmodelled {
         what: String,

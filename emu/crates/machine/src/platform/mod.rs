@@ -2,6 +2,7 @@
 //!
 //! `schema` is what one file may say, `source` finds the files, and `resolve` merges and checks them.
 
+mod give_way;
 mod overlay;
 mod resolve;
 mod schema;
@@ -18,6 +19,7 @@ use emu_base::finding::Finding;
 use npu_model::{Family, Variant};
 pub use source::{BUILT_IN, PlatformFile};
 
+use crate::bus::gates::PpcPort;
 use crate::cpu::CoreConfig;
 use crate::devices::{GivenOptions, ModelEntry};
 
@@ -58,6 +60,10 @@ impl Placement {
         self.bases.iter().map(range)
     }
 
+    fn overlaps(&self, other: &Self) -> bool {
+        self.ranges().any(|own| other.ranges().any(|other| own.start < other.end && other.start < own.end))
+    }
+
     /// How far `address` is from the start, through whichever alias holds it.
     pub fn offset_of(&self, address: u32) -> Option<u32> {
         let offsets = self.bases.iter().map(|&base| address.wrapping_sub(base));
@@ -69,6 +75,8 @@ impl Placement {
 pub struct MemorySpec {
     pub name: String,
     pub place: Placement,
+    /// If there are any, a DMA controller should use only these of its addresses.
+    pub dma_aliases: Vec<u32>,
     /// Whether the NPU can reach it.
     pub npu: bool,
     pub read_only: bool,
@@ -84,6 +92,12 @@ pub struct DeviceSpec {
     /// Interrupt numbers, by the names in [`ModelEntry::interrupts`].
     pub irqs: BTreeMap<String, u16>,
     pub options: GivenOptions,
+    /// The port of a protection controller that it is behind.
+    pub ppc: Option<PpcPort>,
+    /// The absent block of which it takes a part. It comes before that block in the list of devices.
+    pub within: Option<String>,
+    /// It is left out if anything else has one of its addresses.
+    yields: bool,
 }
 
 impl Platform {
@@ -148,6 +162,14 @@ impl Platform {
             address += u64::from(memory.place.size - offset);
         }
         None
+    }
+
+    /// Makes the MPCs of the memory called `name` guard banks of this size.
+    pub fn set_bank_size(&mut self, name: &str, size: u32) {
+        for device in self.devices.iter_mut().filter(|device| device.options.memory.as_deref() == Some(name)) {
+            device.options.guards = Some(size);
+            device.options.small_bank = None;
+        }
     }
 
     /// Changes the size of the memory called `name`, unless that makes it overlap something.

@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use emu_base::Error;
 use emu_base::finding::{Code, Finding};
 
+use super::give_way;
 use super::overlay::Overlay;
 use super::schema::{CpuLayer, DeviceLayer, Field, Layer, MemoryLayer, NpuLayer};
 use super::source::Source;
@@ -69,7 +70,23 @@ pub fn resolve(chain: &[Source]) -> Result<Platform, Error> {
     })?;
     platform.files = chain.iter().map(|source| source.file.clone()).collect();
     platform.warnings = platform.devices.iter().flat_map(|device| unused_options(device, chain)).collect();
+    check_guarded_memories(&merged, chain)?;
     Ok(platform)
+}
+
+/// An MPC whose memory has been disabled guards nothing, but one whose memory was never there is a mistake.
+fn check_guarded_memories(merged: &Layer, chain: &[Source]) -> Result<(), Error> {
+    for source in chain {
+        for (name, device) in &source.layer.devices.0 {
+            if let Some(Parsed(memory)) = &device.memory
+                && !merged.memories.0.iter().any(|(known, _)| known == memory)
+            {
+                let message = format!("devices.{name} guards `{memory}`, which is not one of the memories");
+                return Err(source.mistake(source.line_of(&["devices", name, "memory"]), &message));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A warning for each option that the device's model lacks.
@@ -111,6 +128,7 @@ fn platform(name: &str, layer: &Layer) -> Result<Platform, Mistake> {
         let problem = "is missing; a board needs at least one memory, with a `base` and a `size`";
         return Err(Key("memories", "NAME").mistake(problem));
     }
+    give_way::make_room(&mut platform);
     platform.tell_core_of_tcms();
     check_layout(&platform)?;
     check_counter(&platform.devices)?;
@@ -261,7 +279,9 @@ fn memory(name: &str, layer: &MemoryLayer, default_fill: Option<&[Parsed<u32>]>)
     let aliases = layer.secure_alias.iter();
     let aliases = aliases.chain(layer.aliases.as_deref().unwrap_or_default()).copied();
     let size = key.require(layer.size, "size")?;
+    let dma_aliases = layer.dma_aliases.as_deref().unwrap_or_default().iter().copied();
     Ok(MemorySpec {
+        dma_aliases: placement(key, dma_aliases, size, PAGE)?.bases,
         name: name.to_owned(),
         place: placement(key, [base].into_iter().chain(aliases), size, PAGE)?,
         npu: or(layer.npu, true),
@@ -290,11 +310,24 @@ fn device(name: &str, layer: &DeviceLayer, cpu: &CoreConfig) -> Result<DeviceSpe
         values: layer.values.0.iter().map(|&(offset, Parsed(value))| (offset, value)).collect(),
         guards: layer.guards.map(|Parsed(Size(bytes))| bytes),
         block_size: layer.block_size.map(|Parsed(Size(bytes))| bytes),
+        memory: layer.memory.clone().map(|Parsed(name)| name),
+        bank: layer.bank.map(|Parsed(bank)| bank),
+        small_bank: layer.small_bank.map(|Parsed(Size(bytes))| bytes),
+        status_bit: layer.status_bit.map(|Parsed(bit)| bit),
         port: layer.port.map(|Parsed(port)| port),
     };
     model.check_options(&options, place.size).map_err(|problem| key.mistake(problem))?;
     let irqs = interrupts(key, model, layer, cpu.irq_count.into())?;
-    Ok(DeviceSpec { name: name.to_owned(), model, place, irqs, options })
+    Ok(DeviceSpec {
+        name: name.to_owned(),
+        model,
+        place,
+        irqs,
+        options,
+        ppc: layer.ppc.map(|Parsed(port)| port),
+        within: layer.within.clone().map(|Parsed(name)| name),
+        yields: or(layer.yields, false),
+    })
 }
 
 fn interrupts(key: Key, model: ModelEntry, layer: &DeviceLayer, count: u32) -> Result<BTreeMap<String, u16>, Mistake> {
@@ -320,11 +353,20 @@ fn interrupts(key: Key, model: ModelEntry, layer: &DeviceLayer, count: u32) -> R
 pub fn check_layout(platform: &Platform) -> Result<(), Mistake> {
     let memories = platform.memories.iter();
     let memories = memories.map(|memory| (Key("memories", &memory.name), &memory.place));
-    let devices = platform.devices.iter();
+    check_apart(platform.devices.iter().filter(|device| device.within.is_some()).flat_map(windows_of).collect())?;
+    let devices = platform.devices.iter().filter(|device| device.within.is_none());
     let devices = devices.map(|device| (Key("devices", &device.name), &device.place));
     let mut windows: Vec<_> =
         memories.chain(devices).flat_map(|(key, place)| place.ranges().map(move |range| (range, key))).collect();
     windows.extend((!platform.cpu.model.is_aarch64()).then_some((PRIVATE_PERIPHERAL_BUS, Key("cpu", "registers"))));
+    check_apart(windows)
+}
+
+fn windows_of(device: &DeviceSpec) -> impl Iterator<Item = (Range<u64>, Key<'_>)> {
+    device.place.ranges().map(|range| (range, Key("devices", &device.name)))
+}
+
+fn check_apart(mut windows: Vec<(Range<u64>, Key)>) -> Result<(), Mistake> {
     windows.sort_by_key(|(range, _)| range.start);
     if let Some((_, key)) = windows.iter().find(|(range, _)| range.end > 1 << 32) {
         return Err(key.mistake("ends above 4 GiB; lower its `base` or `size`"));

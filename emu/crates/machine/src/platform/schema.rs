@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::overlay::Overlay;
 use super::values::{Entries, List, Parsed, Size};
+use crate::bus::gates::PpcPort;
 use crate::cpu::{CoreModel, MveLevel};
 use crate::devices::ModelEntry;
 
@@ -64,6 +65,7 @@ layers! {
         base: Field<u32>,
         secure_alias: Field<u32>,
         aliases: Option<List<u32>>,
+        dma_aliases: Option<List<u32>>,
         size: Field<Size>,
         npu: Field<bool>,
         read_only: Field<bool>,
@@ -76,6 +78,9 @@ layers! {
         base: Field<u32>,
         secure_alias: Field<u32>,
         size: Field<Size>,
+        yields: Field<bool>,
+        within: Field<String>,
+        ppc: Field<PpcPort>,
         irq: Field<u32>,
         irqs: Entries<String, Parsed<u32>>,
         optional_irqs: Entries<String, Parsed<u32>>,
@@ -84,6 +89,10 @@ layers! {
         values: Entries<u32, Parsed<u32>>,
         guards: Field<Size>,
         block_size: Field<Size>,
+        memory: Field<String>,
+        bank: Field<u32>,
+        small_bank: Field<Size>,
+        status_bit: Field<u32>,
         port: Field<Port>,
     }
 }

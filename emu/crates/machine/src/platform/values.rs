@@ -9,6 +9,7 @@ use npu_model::{Family, Port, Variant};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::bus::gates::PpcPort;
 use crate::cpu::{CoreModel, MveLevel};
 use crate::devices::ModelEntry;
 
@@ -93,6 +94,13 @@ impl Word for Port {
     const EXPECTED: &str = "sram or external";
     fn parse(text: &str) -> Result<Self, String> {
         one_of(text, &[Self::Sram, Self::External], |port| if port == Self::Sram { "sram" } else { "external" })
+    }
+}
+
+impl Word for PpcPort {
+    const EXPECTED: &str = "a PPC's port such as periph-exp2.3";
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::parse(text)
     }
 }
 

@@ -15,7 +15,7 @@ use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT};
 use super::firmware::FirmwareInfo;
 use super::npu::explain_npu_fault;
 use super::npu_extents::npu_overruns;
-use super::run::{self, EndlessLoops, Handlers};
+use super::run::{self, EndlessLoops, Handlers, ResetLoops};
 use super::sanitize::Sanitizer;
 
 /// How closely a run is watched.
@@ -71,6 +71,8 @@ pub struct ChecksState {
     start_up: Option<StartUp>,
     endless: EndlessLoops,
     handlers: Handlers,
+    #[serde(default)]
+    resets: ResetLoops,
 }
 
 impl ChecksState {
@@ -146,7 +148,7 @@ impl Checks {
     pub fn explain(&self, firmware: &FirmwareInfo, machine: &Machine, stop: &Stop) -> Option<Finding> {
         match stop {
             Stop::HostFailure(error) => return Some(error.to_host_failure()),
-            Stop::Exit { code: 0, .. } | Stop::Diagnosed => return None,
+            Stop::Exit { code: 0, .. } | Stop::Diagnosed | Stop::Resetting => return None,
             _ if stop.is_pause() => return None,
             _ => {}
         }
@@ -271,6 +273,10 @@ impl Observer for Checker<'_, '_> {
             Event::NpuJob(ref job) if let Some(fault) = &job.fault => {
                 scrutiny.report(explain_npu_fault(self.firmware, job, fault, cpu, &bus.memory), bus);
             }
+            Event::AccessBlocked(ref refusal) => {
+                bus.signals.report(run::explain_blocked_access(self.firmware, refusal, cpu));
+            }
+            Event::ResetRequested(cause) => self.checks.state.resets.note_reset(cause, self.firmware, cpu, bus),
             Event::Reset if cpu.clock.instructions > 0 => self.judge_start_up(cpu, bus),
             Event::MisalignedVectorTable { address, pc } => {
                 if let Some(finding) = self.misaligned_vector_table(address, pc) {

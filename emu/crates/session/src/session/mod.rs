@@ -5,6 +5,7 @@ mod choose;
 mod fit;
 mod inspect;
 mod load;
+mod otp;
 mod place;
 mod probe;
 mod registers;
@@ -25,6 +26,7 @@ use emu_machine::devices::ethos_u::EthosU;
 use emu_machine::machine::{Limits, Machine, Observer, Observers, Stop};
 use load::{LoadStage, Loader};
 use npu_model::Recording;
+use otp::OtpFile;
 pub use place::Place;
 pub use registers::Register;
 pub use setup::Setup;
@@ -43,6 +45,7 @@ pub struct Session {
     pub(crate) origin: OnceLock<Arc<Origin>>,
     limits: LimitsConfig,
     stop_at: Option<StopPoint>,
+    otp_file: Option<OtpFile>,
 }
 
 /// The function at which the user wants the run to stop.
@@ -63,9 +66,20 @@ impl Session {
         tracing::info!("platform {}, NPU {npu}", setup.platform.name);
         let machine = Machine::build(&setup.platform, wiring::fittings(config, &setup)?)?;
         let checks = Checks::new(config.scrutiny);
-        let mut session =
-            Self { setup, machine, checks, origin: OnceLock::new(), limits: config.limits, stop_at: None };
+        let mut session = Self {
+            setup,
+            machine,
+            checks,
+            origin: OnceLock::new(),
+            limits: config.limits,
+            stop_at: None,
+            otp_file: None,
+        };
         match &config.snapshot {
+            Some(_) if config.otp_file.is_some() => {
+                let problem = "a snapshot holds the chip's OTP, so no file can give it";
+                return Err(Error::usage(problem, "leave the file of OTP out, or start from reset"));
+            }
             Some(snapshot) => {
                 session.start_from(snapshot, config)?;
                 session.add_data(config)?;
@@ -90,7 +104,10 @@ impl Session {
     }
 
     fn power_on(&mut self, config: &Config) -> Result<(), Error> {
-        let Self { setup, machine, checks, .. } = self;
+        let Self { setup, machine, checks, otp_file, .. } = self;
+        if let Some(path) = &config.otp_file {
+            *otp_file = Some(OtpFile::open(path, &setup.platform.name, &mut machine.bus)?);
+        }
         machine.bus.signals.findings.extend(setup.platform.warnings.iter().cloned());
         let mut loader = Loader { setup, bus: &mut machine.bus, may_overhang: config.may_overhang };
         loader.put_images()?;
@@ -217,6 +234,7 @@ impl Session {
                 | Stop::Lockup
                 | Stop::Asleep
                 | Stop::Spinning
+                | Stop::Resetting
                 | Stop::Diagnosed
                 | Stop::Unmodelled { .. }
         );
@@ -225,6 +243,11 @@ impl Session {
         }
         // A debugger may yet reach a script, and this time limit is not for that.
         self.machine.bus.host.cutoff = Cutoff::default();
+        if let Some(file) = &mut self.otp_file
+            && let Err(error) = file.update(&self.machine.bus)
+        {
+            stop = error.into();
+        }
         self.machine.bus.host.flush().err().unwrap_or(stop)
     }
 }

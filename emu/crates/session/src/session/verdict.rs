@@ -27,7 +27,7 @@ impl Verdict {
             Stop::Lockup => StopReason::Lockup,
             Stop::Diagnosed => StopReason::Fault,
             Stop::Asleep => StopReason::EndlessSleep,
-            Stop::Spinning => StopReason::EndlessLoop,
+            Stop::Spinning | Stop::Resetting => StopReason::EndlessLoop,
             Stop::Unmodelled { .. } => StopReason::Unmodelled,
             Stop::InstructionLimit => StopReason::InstructionLimit,
             Stop::CycleLimit => StopReason::SimulatedTimeLimit,
@@ -123,9 +123,12 @@ impl Session {
             Stop::Unmodelled { .. } => status::UNMODELLED,
             Stop::Interrupted => status::INTERRUPTED,
             Stop::HostFailure(ref error) => host_status(error),
-            Stop::Asleep | Stop::Spinning | Stop::InstructionLimit | Stop::CycleLimit | Stop::Timeout => {
-                status::STUCK_OR_LIMIT
-            }
+            Stop::Asleep
+            | Stop::Spinning
+            | Stop::Resetting
+            | Stop::InstructionLimit
+            | Stop::CycleLimit
+            | Stop::Timeout => status::STUCK_OR_LIMIT,
         }
     }
 }

@@ -35,6 +35,7 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
         host,
         uarts,
         entry_point: setup.images[0].entry.unwrap_or(0),
+        disables_gating: config.disables_gating,
         allowed: config.allowed.clone(),
     })
 }

@@ -8,7 +8,7 @@ use super::nvic::Exception;
 use super::protection::Rights;
 use super::special::{Stack, control, psr};
 use crate::bus::{Bus, Direction, Event};
-use crate::cpu::{Cause, Cpu, Fault, ItState, LocalMonitor};
+use crate::cpu::{Cause, Cpu, Fault, Intent, ItState, LocalMonitor};
 
 impl Cpu {
     /// Takes the pending exception of the highest priority, which pre-empts what is running.
@@ -120,7 +120,11 @@ impl Cpu {
         }
         let permitted =
             self.system.permit_data(rights, address, Direction::Read).map_err(|_| (fault, Security::Secure))?;
-        self.open_unwatched_window(bus, context, Direction::Read, address, permitted);
+        let passing = match self.pass_gates(bus, target, address, Intent::Data(Direction::Read)) {
+            Ok(passing) => passing,
+            Err(response) => return response.outcome().map_err(|_| (fault, Security::NonSecure)),
+        };
+        self.open_unwatched_window(bus, context, Direction::Read, address, permitted.intersect(passing));
         // A bus error belongs to the state that owns BusFault.
         bus.memory.read_u32(address).ok_or((fault, Security::NonSecure))
     }

@@ -6,7 +6,7 @@ use super::bank::{Banked, Security};
 use super::nvic::{Exception, number};
 use super::{State, System};
 use crate::bus::Bus;
-use crate::cpu::{Cause, Cpu, Fault};
+use crate::cpu::{Cause, Cpu, Fault, Intent};
 
 /// How many faults are remembered.
 const RECORDS: usize = 16;
@@ -175,6 +175,10 @@ impl System {
 impl Cpu {
     /// The instruction at `pc` faulted. The next `service` takes the exception.
     pub fn raise(&mut self, bus: &mut Bus, fault: Fault) {
+        if fault.cause == Cause::InstructionBusError {
+            // A fetch is judged with no side effects. If a gate has refused it, that gate learns of it now.
+            self.pass_gates(bus, self.security(), fault.address, Intent::Fetch).ok();
+        }
         let bank = match fault.cause {
             // The MPU that refused is the one of the memory's state: an SG is fetched under the Secure one.
             Cause::InstructionAccessViolation if self.is_gateway(&bus.memory, self.pc) => Security::Secure,

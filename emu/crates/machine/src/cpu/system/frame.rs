@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bank::{Security, bits_if};
 use super::protection::Rights;
+use crate::bus::gates::Response;
 use crate::bus::{Bus, Direction, Width};
 use crate::cpu::{Cause, Cpu, Fault, Intent};
 
@@ -124,7 +125,7 @@ impl Cpu {
         if !bus.memory.store_words_direct(self.system.context_of(access.rights), address, words) {
             for (index, word) in words.into_iter().enumerate() {
                 let at = address.wrapping_add(4 * index as u32);
-                let intent = self.check_frame_word(bus, access, at, Direction::Write)?;
+                let Some(intent) = self.check_frame_word(bus, access, at, Direction::Write)? else { continue };
                 let stored = self.store_unprotected(bus, at, Width::Word, word, intent);
                 stored.map_err(|_| access.purpose.fault(Cause::DataBusError, at))?;
                 self.watch_access(at, Width::Word, Direction::Write, word);
@@ -149,7 +150,7 @@ impl Cpu {
                 let mut words = [0; N];
                 for (index, word) in words.iter_mut().enumerate() {
                     let at = address.wrapping_add(4 * index as u32);
-                    let intent = self.check_frame_word(bus, access, at, Direction::Read)?;
+                    let Some(intent) = self.check_frame_word(bus, access, at, Direction::Read)? else { continue };
                     let loaded = self.load_unprotected(bus, at, Width::Word, intent);
                     *word = loaded.map_err(|_| access.purpose.fault(Cause::DataBusError, at))?;
                     self.watch_access(at, Width::Word, Direction::Read, *word);
@@ -163,7 +164,7 @@ impl Cpu {
         Ok(words)
     }
 
-    /// Checks a word, and opens a window for the next frame.
+    /// Checks a word, and opens a window for the next frame. Gives none if a gate drops the access.
     #[inline(never)]
     fn check_frame_word(
         &self,
@@ -171,10 +172,22 @@ impl Cpu {
         access: FrameAccess,
         address: u32,
         direction: Direction,
-    ) -> Result<Intent, Fault> {
+    ) -> Result<Option<Intent>, Fault> {
         let permitted = self.system.permit_data(access.rights, address, direction);
         let permitted = permitted.map_err(|cause| access.purpose.fault(cause, address))?;
-        self.open_unwatched_window(bus, self.system.context_of(access.rights), direction, address, permitted);
-        Ok(if access.rights.privileged { Intent::Data(direction) } else { Intent::Unprivileged(direction) })
+        let intent = if access.rights.privileged { Intent::Data(direction) } else { Intent::Unprivileged(direction) };
+        let passing = match self.pass_gates(bus, access.rights.security, address, intent) {
+            Ok(passing) => passing,
+            Err(Response::Ignore) => return Ok(None),
+            Err(Response::BusError) => return Err(access.purpose.fault(Cause::DataBusError, address)),
+        };
+        self.open_unwatched_window(
+            bus,
+            self.system.context_of(access.rights),
+            direction,
+            address,
+            permitted.intersect(passing),
+        );
+        Ok(Some(intent))
     }
 }

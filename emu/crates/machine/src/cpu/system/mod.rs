@@ -25,6 +25,7 @@ mod sau;
 mod saved;
 mod special;
 mod systick;
+mod tcm_gates;
 #[cfg(test)]
 mod tests;
 mod trustzone;
@@ -52,6 +53,8 @@ use serde::{Deserialize, Serialize};
 use special::Special;
 pub use special::{MaskOffsets, sysm};
 use systick::SysTick;
+use tcm_gates::TcmGate;
+pub use tcm_gates::add_tcm_gates;
 
 use super::{Cause, CoreConfig, Cpu, Fault, Flags, FpRegisters, Intent, ItState, NO_TAIL_PREDICATION, Trap};
 use crate::bus::Bus;
@@ -73,6 +76,7 @@ pub struct System {
     systick: Banked<SysTick>,
     mpu: Banked<Mpu>,
     sau: Sau,
+    tcm_gates: [TcmGate; 2],
     faults: Faults,
     counters: Counters,
     dwt: Dwt,
@@ -119,6 +123,7 @@ impl System {
             systick: Banked::default(),
             mpu: Banked::new(Mpu::new(config.secure_mpu_regions), Mpu::new(config.non_secure_mpu_regions)),
             sau: Sau::new(config.sau_regions, config.idau_secure_mask),
+            tcm_gates: Default::default(),
             faults: Faults::default(),
             counters: Counters::default(),
             dwt: Dwt::default(),
@@ -163,6 +168,7 @@ impl Cpu {
         let old = std::mem::replace(&mut self.system, System::new(&self.config));
         self.system.protection_epoch = old.protection_epoch;
         self.system.nvic.keep_lines_of(&old.nvic);
+        self.publish_tcm_gates(bus);
         self.protection_changed(bus);
         self.r = [0; 16];
         self.r[14] = u32::MAX;
@@ -189,7 +195,8 @@ impl Cpu {
     /// finishes an exception return, takes a pending exception, and faults if EPSR.T is clear or a BTI landing pad is missing.
     pub fn service(&mut self, bus: &mut Bus) -> Activity {
         self.run_due_timers();
-        if self.system.sau.idau_callable != bus.signals.core_pins.idau_callable {
+        if self.system.sau.idau_callable != bus.signals.core_pins.idau_callable || bus.signals.gates_changed {
+            bus.signals.gates_changed = false;
             self.system.sau.idau_callable = bus.signals.core_pins.idau_callable;
             self.protection_changed(bus);
         }

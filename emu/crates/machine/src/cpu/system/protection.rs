@@ -1,7 +1,8 @@
-//! Whether an access is allowed: first by the SAU and the IDAU, then by the MPU.
+//! Whether an access is allowed: first by the SAU and the IDAU, then by the MPU, and last by the gates before memory.
 
 use super::System;
 use super::bank::Security;
+use crate::bus::gates::{Attempt, Response, Verdict};
 use crate::bus::{Attributes, Bus, Direction, Master, Memory, Span};
 use crate::cpu::{Cause, Cpu, Intent, Trap};
 
@@ -66,6 +67,13 @@ impl System {
     }
 }
 
+fn gates_on(memory: &Memory, address: u32, is_secure: bool) -> Verdict {
+    match memory.locate(address) {
+        Some(location) => memory.gates.judge(address, location, is_secure),
+        None => Verdict::Passes(Span::ALL),
+    }
+}
+
 impl Cpu {
     /// The addresses around `address` that the MPU and SAU allow for `intent` in the same way.
     #[inline]
@@ -105,7 +113,49 @@ impl Cpu {
             rights = self.system.rights_of(Security::Secure, rights.privileged);
         }
         let verdict = self.system.mpu[rights.security].check(address, rights);
-        if verdict.executable { Ok(span.intersect(verdict.span)) } else { Err(Cause::InstructionAccessViolation) }
+        if !verdict.executable {
+            return Err(Cause::InstructionAccessViolation);
+        }
+        match gates_on(memory, address, !found.is_non_secure()) {
+            Verdict::Passes(passing) | Verdict::Excused(_, passing) => {
+                Ok(span.intersect(verdict.span).intersect(passing))
+            }
+            Verdict::Refused(_) => Err(Cause::InstructionBusError),
+        }
+    }
+
+    /// The addresses around `address` at which the gates let data pass with nothing to tell of it.
+    pub(in crate::cpu) fn span_past_gates(&self, memory: &Memory, address: u32) -> Option<Span> {
+        let found = self.system.sau.attribute(address);
+        match gates_on(memory, address, self.security().is_secure() && !found.is_non_secure()) {
+            Verdict::Passes(passing) => Some(passing.intersect(found.span)),
+            Verdict::Excused(gate, passing) if memory.gates.excuses_quietly(gate) => {
+                Some(passing.intersect(found.span))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes an access that is made in this state through the gates before RAM. Gives the addresses at which it passes.
+    pub(in crate::cpu) fn pass_gates(
+        &self,
+        bus: &mut Bus,
+        security: Security,
+        address: u32,
+        intent: Intent,
+    ) -> Result<Span, Response> {
+        let found = self.system.sau.attribute(address);
+        let (direction, secure) = match intent {
+            // A gateway is fetched as Secure from either state.
+            Intent::Fetch => (None, !found.is_non_secure()),
+            Intent::Data(direction) | Intent::Unprivileged(direction) => {
+                (Some(direction), security.is_secure() && !found.is_non_secure())
+            }
+        };
+        // These gates take no notice of privilege.
+        let attributes = Attributes { master: Master::Core, secure, privileged: true };
+        let passing = bus.pass_memory_gates(Attempt { address, attributes, direction }, self.clock.cycles())?;
+        Ok(passing.intersect(found.span))
     }
 
     /// The rules of some context have changed.

@@ -85,6 +85,11 @@ impl Sau {
         Ok(())
     }
 
+    /// Until then every address is Secure.
+    pub fn is_set_up(&self) -> bool {
+        self.control != 0
+    }
+
     pub fn attribute(&self, address: u32) -> Attribution {
         let mut span = Span::ALL;
         if narrow(&mut span, address, PRIVATE_PERIPHERAL_BUS) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::nvic::NvicState;
 use super::{
     ActiveException, Banked, Counters, Dwt, Faults, FpContext, Monitor, Mpu, Return, Sau, Scb, Security, Special,
-    State, SysTick, System, number,
+    State, SysTick, System, TcmGate, number,
 };
 use crate::cpu::Cpu;
 use crate::{BadState, ensure};
@@ -24,6 +24,8 @@ pub struct SystemState {
     systick: Banked<SysTick>,
     mpu: Banked<Mpu>,
     sau: Sau,
+    #[serde(default)]
+    tcm_gates: [TcmGate; 2],
     faults: Faults,
     counters: Counters,
     #[serde(default)]
@@ -49,6 +51,7 @@ impl Cpu {
             systick: system.systick,
             mpu: system.mpu.clone(),
             sau: system.sau.clone(),
+            tcm_gates: system.tcm_gates.clone(),
             faults: system.faults.clone(),
             counters: system.counters,
             dwt: system.dwt.clone(),
@@ -74,6 +77,7 @@ impl Cpu {
         system.systick = saved.systick;
         system.mpu = saved.mpu.clone();
         system.sau.load(&saved.sau)?;
+        system.tcm_gates = saved.tcm_gates.clone();
         system.faults = saved.faults.clone();
         system.counters = saved.counters;
         system.dwt = saved.dwt.clone();

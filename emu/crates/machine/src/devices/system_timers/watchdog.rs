@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{COUNT, Count, half, with_half};
 use crate::BadState;
-use crate::bus::{Context, InterruptLine, Stateful, WireChange};
+use crate::bus::{Context, InterruptLine, ResetCause, Stateful, WireChange};
 use crate::devices::peripheral::Peripheral;
+use crate::devices::reset_by_watchdog;
+use crate::devices::system_control::WATCHDOG_RESET_REQUEST;
 use crate::devices::{DeviceModel, Wiring};
 
 const WCS: u32 = 0x0000;
@@ -81,8 +83,10 @@ impl SystemWatchdog {
         if state.enabled && state.expiries < 2 && count >= state.compare {
             state.expiries += 1;
             state.compare = count.saturating_add(state.period.into());
-            if state.expiries == 2 && self.reset.is_none() {
-                crate::devices::reset_by_watchdog(cx);
+            match (state.expiries, self.reset) {
+                (2, None) => reset_by_watchdog(ResetCause::SecureWatchdog, cx),
+                (2, Some(_)) => cx.drive(&WATCHDOG_RESET_REQUEST, ()),
+                _ => {}
             }
         }
         cx.set_line(self.warning, state.expiries >= 1);

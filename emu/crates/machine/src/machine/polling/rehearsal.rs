@@ -121,6 +121,8 @@ impl<'a> Rehearsal<'a> {
         let now = self.cpu.clock.cycles();
         let (value, ramp): (u32, Ramp) = if PRIVATE_PERIPHERAL_BUS.contains(address) {
             self.cpu.system_timer_ramp(address)?
+        } else if self.bus.is_read_refused(address, self.cpu.bus_attributes(address, Intent::Data(Direction::Read))) {
+            return None;
         } else {
             (self.bus.peek_device(address, now)?, self.bus.ramp(address, now)?)
         };

@@ -40,7 +40,9 @@ pub fn explain_lockup(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> Finding 
 /// `chain` is the first cause and what followed from it; `outcome` says how it all ended.
 pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, chain: &[FaultRecord], outcome: &str) -> Option<Finding> {
     let (first, later) = chain.split_first()?;
-    let mut finding = describe(firmware, cpu, bus, first).note(escalation(firmware, first));
+    let mut finding = describe(firmware, cpu, bus, first);
+    finding.notes.extend(blocked_by(bus, first));
+    finding.notes.push(escalation(firmware, first));
     for record in later {
         let then = describe(firmware, cpu, bus, record).message;
         finding.notes.push(format!("then {then}: {}", escalation(firmware, record)));
@@ -187,6 +189,15 @@ fn missing_extension(cpu: &Cpu, insn: &Insn) -> Option<(&'static str, &'static s
             ("floating-point Helium", "add +nomve.fp to -mcpu, or set cpu.mve to float (for an FVP, cpu0.MVE=2)")
         }
     })
+}
+
+/// Says so if a protection controller is behind the fault.
+fn blocked_by(bus: &Bus, record: &FaultRecord) -> Option<String> {
+    let refusal = bus.memory.gates.latest_refusal()?;
+    let is_bus_fault =
+        record.fault.cause.exception() == number::BUS_FAULT || record.fault.cause == Cause::VectorTableRead;
+    let is_cause = is_bus_fault && refusal.attempt.address == record.fault.address;
+    is_cause.then(|| format!("{} blocks the access: {}", refusal.name, refusal.reason))
 }
 
 /// Says so if memory does not hold the instruction that the image has for `pc`.

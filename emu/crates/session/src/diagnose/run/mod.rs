@@ -1,11 +1,14 @@
 //! Notices that a run can never end, and explains why a run stopped.
 
+mod blocked;
 mod endless;
 mod fault;
 mod handlers;
+mod resets;
 mod stuck;
 mod taint;
 
+pub use blocked::explain_blocked_access;
 use emu_base::finding::{Code, Finding};
 use emu_machine::bus::Bus;
 use emu_machine::cpu::Cpu;
@@ -13,6 +16,7 @@ use emu_machine::cpu::system::{FaultRecord, number};
 use emu_machine::machine::{Machine, Stop};
 pub use endless::EndlessLoops;
 pub use handlers::Handlers;
+pub use resets::ResetLoops;
 
 use super::firmware::FirmwareInfo;
 use crate::diagnose::backtrace::WithBacktrace;

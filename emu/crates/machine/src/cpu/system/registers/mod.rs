@@ -12,7 +12,7 @@ pub use stored::StoredRegisters;
 
 use super::bank::Security;
 use super::counters::{self, Counters};
-use super::{dwt, itm, systick};
+use super::{dwt, itm, systick, tcm_gates};
 use crate::bus::{Bus, BusError, Direction, Ramp, Width};
 use crate::cpu::{Cpu, Intent};
 
@@ -34,6 +34,7 @@ enum RegisterBlock {
     Scb,
     Mpu,
     Sau,
+    TcmGate,
     Trigger,
     CacheMaintenance,
     Other,
@@ -68,6 +69,8 @@ impl Register {
             MPU..0xE000_EDC8 => RegisterBlock::Mpu,
             SAU..0xE000_EDE4 if view.is_secure() => RegisterBlock::Sau,
             SAU..0xE000_EDEC if !view.is_secure() => RegisterBlock::Hidden,
+            tcm_gates::FIRST..tcm_gates::END if view.is_secure() => RegisterBlock::TcmGate,
+            tcm_gates::FIRST..tcm_gates::END => RegisterBlock::Hidden,
             STIR => RegisterBlock::Trigger,
             cache::FIRST..=cache::LAST => RegisterBlock::CacheMaintenance,
             0xE000_ED00..0xE000_EF50 => RegisterBlock::Scb,
@@ -150,6 +153,7 @@ impl Cpu {
             RegisterBlock::Interrupts => Some(system.nvic.read_register(address, view)),
             RegisterBlock::Mpu => system.mpu[view].read(address - MPU),
             RegisterBlock::Sau => Some(system.sau.read(address - SAU)),
+            RegisterBlock::TcmGate => self.read_tcm_gate(address),
             RegisterBlock::Trigger | RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => Some(0),
             RegisterBlock::Scb | RegisterBlock::Other => system
                 .read_scb(address, view)
@@ -243,6 +247,7 @@ impl Cpu {
                 }
                 self.arm_comparators(bus);
             }
+            RegisterBlock::TcmGate => self.write_tcm_gate(bus, address, value),
             RegisterBlock::Mpu => {
                 if self.system.mpu[view].write(address - MPU, value) {
                     self.protection_changed(bus);
@@ -250,6 +255,7 @@ impl Cpu {
             }
             RegisterBlock::Sau => {
                 if self.system.sau.write(address - SAU, value) {
+                    self.note_sau_change(bus);
                     self.protection_changed(bus);
                 }
             }

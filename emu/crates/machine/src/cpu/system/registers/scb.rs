@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::bus::{Bus, CacheEvent, Event};
+use crate::bus::{Bus, CacheEvent, Event, ResetCause};
 use crate::cpu::system::System;
 use crate::cpu::system::bank::{Banked, Security, assign_bits, bits_if};
 use crate::cpu::system::fault::CFSR_BUS_FAULT;
@@ -10,6 +10,7 @@ use crate::cpu::system::fp_context::DEFAULT_FPSCR;
 use crate::cpu::system::nvic::Exception;
 use crate::cpu::system::nvic::number::*;
 use crate::cpu::{CoreConfig, Cpu};
+use emu_base::finding::{Code, Finding};
 
 const ICSR: u32 = 0xE000_ED04;
 const VTOR: u32 = 0xE000_ED08;
@@ -260,7 +261,7 @@ impl System {
             return;
         }
         if value & aircr::SYSRESETREQ != 0 && (view.is_secure() || !self.scb.only_secure_resets) {
-            bus.signals.request_reset();
+            request_reset(bus);
         }
         let shared = bits_if(self.sees_bus_faults(view), aircr::IESB);
         assign_bits(&mut self.scb.hints[view], aircr::DIT, value);
@@ -352,4 +353,13 @@ impl Cpu {
             }
         }
     }
+}
+
+fn request_reset(bus: &mut Bus) {
+    if !bus.signals.core_pins.ignores_reset_request {
+        return bus.signals.request_reset(ResetCause::Core);
+    }
+    let finding =
+        Finding::warning(Code::ResetMasked, "the core asks for a reset, which RESET_MASK makes the system ignore");
+    bus.signals.report(finding.help("set CPU0RSTREQEN, bit 8, whenever RESET_MASK is written"));
 }

@@ -17,7 +17,7 @@ const ITCMCR: u32 = 0xE001_E010;
 const DTCMCR: u32 = 0xE001_E014;
 
 /// The name, the address, the value at reset and the bits that can be written.
-const REGISTERS: [(&str, u32, u32, u32); 31] = [
+const REGISTERS: [(&str, u32, u32, u32); 27] = [
     ("ITM_TER", itm::TER, 0, u32::MAX),
     ("ITM_TPR", itm::TPR, 0, 0xF),
     ("ITM_TCR", itm::TCR, 0, 0x007F_0F3F),
@@ -43,10 +43,6 @@ const REGISTERS: [(&str, u32, u32, u32); 31] = [
     ("PAHBCR", 0xE001_E018, 5, 1),
     ("CPDLPSTATE", 0xE001_E300, 0, 0x333),
     ("DPDLPSTATE", 0xE001_E304, 0, 0x3),
-    ("ITGU_CTRL", 0xE001_E500, 0, 0x3),
-    ("ITGU_CFG", 0xE001_E504, 0, 0),
-    ("DTGU_CTRL", 0xE001_E600, 0, 0x3),
-    ("DTGU_CFG", 0xE001_E604, 0, 0),
     ("TPIU_ACPR", 0xE004_0010, 0, 0xFFFF),
     ("TPIU_SPPR", 0xE004_00F0, 1, 0x3),
     ("TPIU_FFCR", 0xE004_0304, 0x100, 0x143),
