@@ -31,6 +31,7 @@ devices:
   gpio3: { model: cmsdk-gpio, base: 0x4001_3000, irq: 17 }
   fpgaio: { model: fpgaio, base: 0x4002_8000 }
   scc: { model: registers, base: 0x4002_F000 }
+  ethernet: { model: smsc-91c111, base: 0x4020_0000, size: 1M, optional_irqs: { irq: 13 } }
   vsocket: { model: vsocket, base: 0x4FEE_0000, secure_alias: 0x5FEE_0000, size: 64K }
   vio: { model: vio, base: 0x4FEF_0000, secure_alias: 0x5FEF_0000, size: 64K }
   vsi:
@@ -43,5 +44,4 @@ devices:
   system_controller: { model: absent, base: 0x4001_F000 }
   spi_i2c_and_i2s: { model: absent, base: 0x4002_0000, size: 32K }
   shield_i2c: { model: absent, base: 0x4002_9000, size: 8K }
-  ethernet: { model: absent, base: 0x4020_0000, size: 1M }
   vga: { model: absent, base: 0x4100_0000, size: 2M }
