@@ -4,6 +4,7 @@
 mod aarch64;
 mod board;
 mod cmsis_dsp;
+mod csmith;
 mod diagnose;
 #[cfg(target_os = "linux")]
 mod direct_drive;
