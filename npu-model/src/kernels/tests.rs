@@ -226,14 +226,12 @@ fn convolution(generator: &mut Generator) -> (Kernel, Option<Filter>) {
     let depth = (!generator.one_in(3)).then(|| generator.pick(&[1, 2, 3, 8, 16, 17, 24]));
     let mut kernel = generator.windowed(depth, true, &[1, 1, 1, 2]);
     let (channels, taps, inputs) = (kernel.shape.depth, kernel.window.taps(), depth.unwrap_or(1));
-    let mut filter = Filter::new(channels, taps, depth.map_or(1, |depth| depth.next_multiple_of(2)));
+    let mut filter = Filter::of_bytes(channels, taps, depth.map_or(1, |depth| depth.next_multiple_of(2)));
     let largest = generator.pick(&[127, 255]);
     for (channel, tap, input) in Shape::new(channels, taps, inputs).positions() {
-        filter.set(
-            channel,
-            tap * filter.tap_terms + input,
-            &[generator.between(0, 2 * largest) as i16 - largest as i16],
-        );
+        let weight = [generator.between(0, 2 * largest) as i16 - largest as i16];
+        filter.make_room_for(&weight);
+        filter.set(channel, tap * filter.tap_terms + input, &weight);
     }
     filter.measure_gain();
     // The kernels take the weights decoded, and need only know whether they are depthwise.

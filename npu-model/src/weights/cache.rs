@@ -1,7 +1,9 @@
 //! Decoded weights, kept by content: streams are often copied into a reused buffer, so an address says nothing.
 
+use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hash};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -10,9 +12,9 @@ use crate::fault::{Fault, FaultKind, Result};
 use crate::memory::{Bus, Role};
 use crate::op::{Output, Streams, Weights};
 use crate::scale::Scale;
-use crate::threads::{Pool, lock};
+use crate::threads::Pool;
 
-/// When the entries take more bytes than this, all are dropped. Transformed filters can add twice as much.
+/// When the entries take more bytes than this, all are dropped. Transformed filters can add four times as much.
 const CAPACITY: usize = 1 << 29;
 /// Streams that differ only where the fingerprint does not look share a bucket of at most this many.
 const BUCKET: usize = 16;
@@ -52,10 +54,12 @@ fn read<'a>(bus: &'a mut Bus, role: Role, streams: &Streams, index: usize) -> Re
     bus.read(role, streams.region, span)
 }
 
-pub(crate) fn copy_streams(bus: &mut Bus, role: Role, streams: &Streams) -> Result<Contents> {
+pub(crate) fn copy_streams(bus: &mut Bus, pool: &mut Pool, role: Role, streams: &Streams) -> Result<Contents> {
     let mut contents = Contents::default();
     for (index, content) in contents.iter_mut().enumerate() {
-        *content = read(bus, role, streams, index)?.to_vec();
+        let stream = read(bus, role, streams, index)?;
+        *content = vec![0; stream.len()];
+        pool.copy(stream, content);
     }
     Ok(contents)
 }
@@ -117,12 +121,19 @@ impl WeightCache {
     }
 
     /// Decodes side by side what operations are expected to need. One that fails does so again when it is needed.
-    pub fn decode_all(&mut self, encoded: Vec<Encoded>, pool: &mut Pool) {
+    pub fn decode_all(&mut self, mut encoded: Vec<Encoded>, pool: &mut Pool) {
+        // The largest come first, so that no thread is left alone with one at the end.
+        encoded.sort_by_key(|(_, contents)| Reverse(contents.iter().map(Vec::len).sum::<usize>()));
         let filters: Vec<OnceLock<Filter>> = encoded.iter().map(|_| OnceLock::new()).collect();
-        let decoders: Vec<Mutex<Decoder>> = (0..pool.threads()).map(|_| Mutex::default()).collect();
-        pool.run(encoded.len(), &|thread, index| {
-            if let Ok(filter) = lock(&decoders[thread]).decode(&encoded[index].0, &encoded[index].1) {
-                filters[index].get_or_init(|| filter);
+        let next = AtomicUsize::new(0);
+        pool.run(pool.threads().min(encoded.len()), &|_, _| {
+            let mut decoder = Decoder::default();
+            while let index = next.fetch_add(1, Ordering::Relaxed)
+                && let Some((layout, contents)) = encoded.get(index)
+            {
+                if let Ok(filter) = decoder.decode(layout, contents) {
+                    filters[index].get_or_init(|| filter);
+                }
             }
         });
         for ((layout, contents), filter) in encoded.into_iter().zip(filters) {
@@ -142,7 +153,7 @@ impl WeightCache {
         if let Some(filter) = self.filters.get(layout, bus, pool, Role::Weights, streams)? {
             return Ok(filter);
         }
-        let contents = copy_streams(bus, Role::Weights, streams)?;
+        let contents = copy_streams(bus, pool, Role::Weights, streams)?;
         let filter = Decoder::default().decode(layout, &contents).map_err(|(stream, problem)| {
             let cause = format!("the weights are corrupt or not for the {}: {problem}", layout.variant);
             stream_fault(cause, bus, streams, stream)
@@ -168,7 +179,7 @@ impl WeightCache {
         if let Some(scales) = self.scales.get(&key, bus, pool, Role::Scales, streams)? {
             return Ok(Some(scales));
         }
-        let contents = copy_streams(bus, Role::Scales, streams)?;
+        let contents = copy_streams(bus, pool, Role::Scales, streams)?;
         for (core, content) in contents.iter().enumerate().take(cores) {
             let length = content.len();
             let needed = (channels + cores - 1 - core) / cores * SCALE_RECORD;

@@ -46,7 +46,9 @@ pub(crate) fn upcoming_weights(
                 let Some(left) = budget.checked_sub(size) else { break };
                 budget = left;
                 if let Ok(None) = cache.cached_filter(&weights, bus, pool) {
-                    found.extend(copy_streams(bus, Role::Weights, &weights.streams).map(|contents| (layout, contents)));
+                    found.extend(
+                        copy_streams(bus, pool, Role::Weights, &weights.streams).map(|contents| (layout, contents)),
+                    );
                 }
             }
             _ => {}

@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::from_sign_magnitude;
+use super::unary::{RUN_STEP_SLOTS, RunStep, TRUNCATED_STEPS, WEIGHT_STEP_SLOTS, WEIGHT_STEPS, WeightSteps};
 
 // The widths of a slice header's fields, in the order of the stream. Those from DIROFS on come only with NEWPAL.
 const ZDIV_WIDTH: u32 = 3;
@@ -29,14 +30,12 @@ const WDIV_UNCOMPRESSED: u32 = 7;
 /// The slots that a chunk has for weights, and for zero runs. With the widest remainders it has fewer.
 const CHUNK_SLOTS: usize = 12;
 const SHORT_CHUNK_SLOTS: usize = 8;
-/// The slots that one [`Step`] decodes.
-const STEP_SLOTS: usize = 4;
 /// A chunk has no weights if they are this far ahead of the zero runs.
 const MAX_WEIGHT_LEAD: usize = 8;
 /// Eight fields of this width fit in what [`Bits::peek`] gives.
 const MAX_SPREAD_WIDTH: u32 = 6;
 /// Quotients of weights are kept in bytes. No encoder comes near this carry.
-const CARRY_LIMIT: u32 = 128;
+const CARRY_LIMIT: u8 = 128;
 /// Space for the symbols that a slice's last chunk has beyond its count.
 const SLACK: usize = 32;
 /// Indices reach the 32 palette entries and the 512 values; the table is the next power of two.
@@ -44,6 +43,7 @@ const INDICES: usize = 1024;
 const INVALID: i16 = i16::MIN;
 
 /// Reads bits from the least significant up. Past the end it reads zeros.
+#[derive(Clone, Copy)]
 struct Bits<'a> {
     bytes: &'a [u8],
     position: usize,
@@ -53,10 +53,10 @@ impl Bits<'_> {
     /// At least the next 57 bits.
     #[inline(always)]
     fn peek(&self) -> u64 {
-        let rest = self.bytes.get(self.position / 8..).unwrap_or_default();
-        let word = match rest.first_chunk() {
-            Some(bytes) => u64::from_le_bytes(*bytes),
-            None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        let start = self.position / 8;
+        let word = match self.bytes.get(start..start + 8) {
+            Some(bytes) => u64::from_le_bytes(bytes.try_into().unwrap()),
+            None => last_word(self.bytes, start),
         };
         word >> (self.position % 8)
     }
@@ -72,18 +72,24 @@ impl Bits<'_> {
         (self.bytes.len() * 8).checked_sub(self.position)
     }
 
-    /// Reads `count` fields of at most [`MAX_SPREAD_WIDTH`] bits into the start of `out`, and may fill the rest.
+    /// Reads `count` fields of at most [`MAX_SPREAD_WIDTH`] bits into the start of `out`, and fills the rest.
     #[inline(always)]
-    fn take_fields(&mut self, count: usize, spread: Spread, out: &mut [u8]) {
+    fn take_fields(&mut self, count: usize, spread: Spread, out: &mut [u8; CHUNK_SLOTS]) {
         let end = self.position + count * spread.width;
-        out[..8].copy_from_slice(&spread.apply(self.peek()).to_le_bytes());
+        out[..8].copy_from_slice(&spread.eight(self.peek()).to_le_bytes());
         self.position += 8 * spread.width;
-        out[8..16].copy_from_slice(&spread.apply(self.peek()).to_le_bytes());
+        out[8..].copy_from_slice(&spread.four(self.peek()).to_le_bytes());
         self.position = end;
     }
 }
 
-/// Moves eight fields of `width` bits into the eight bytes of a word.
+#[cold]
+fn last_word(bytes: &[u8], start: usize) -> u64 {
+    let rest = bytes.get(start..).unwrap_or_default();
+    rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// Moves fields of `width` bits into the bytes of a word.
 #[derive(Clone, Copy)]
 struct Spread {
     width: usize,
@@ -91,6 +97,7 @@ struct Spread {
 }
 
 impl Spread {
+    #[inline(always)]
     fn new(width: u32) -> Spread {
         let ones = |fields: u32| (1u64 << (fields * width)) - 1;
         let masks = [ones(4), ones(2) * 0x1_0000_0001, ones(1) * 0x0001_0001_0001_0001];
@@ -98,75 +105,21 @@ impl Spread {
     }
 
     #[inline(always)]
-    fn apply(self, bits: u64) -> u64 {
+    fn eight(self, bits: u64) -> u64 {
         let [halves, quarters, eighths] = self.masks;
         let bits = bits & halves | (bits >> (4 * self.width) & halves) << 32;
         let bits = bits & quarters | (bits >> (2 * self.width) & quarters) << 16;
         bits & eighths | (bits >> self.width & eighths) << 8
     }
-}
 
-/// What four slots of unary code yield.
-#[derive(Clone, Copy)]
-#[repr(align(8))]
-struct Step {
-    /// The quotients that end here, without what earlier slots carried in.
-    quotients: [u8; STEP_SLOTS],
-    count: u8,
-    /// What is carried into the next slot.
-    carry: u8,
-    /// All ones if no quotient ends here, so that the earlier carry still counts.
-    keep: i8,
-    /// How many second bits the slots use.
-    second_bits: u8,
-}
-
-impl Step {
-    /// The carry after these slots, given the one before them. The mask saves a branch on the data.
     #[inline(always)]
-    fn carry_after(self, carry: u32) -> u32 {
-        let kept = carry & i32::from(self.keep).cast_unsigned();
-        kept + u32::from(self.carry)
+    fn four(self, bits: u64) -> u32 {
+        let [_, quarters, eighths] = self.masks.map(|mask| mask as u32);
+        let bits = bits as u32;
+        let bits = bits & quarters | (bits >> (2 * self.width) & quarters) << 16;
+        bits & eighths | (bits >> self.width & eighths) << 8
     }
 }
-
-/// The step for four slots, each worth its `first` bit plus, if that is set, the next `second` bit.
-/// A slot worth `goes_on` does not end its quotient.
-const fn step(first: usize, second: usize, goes_on: u8) -> Step {
-    let mut step = Step { quotients: [0; _], count: 0, carry: 0, keep: -1, second_bits: 0 };
-    let mut slot = 0;
-    while slot < STEP_SLOTS {
-        let mut worth = (first >> slot & 1) as u8;
-        if worth == 1 {
-            worth += (second >> step.second_bits & 1) as u8;
-            step.second_bits += 1;
-        }
-        step.carry += worth;
-        if worth != goes_on {
-            step.quotients[step.count as usize] = step.carry;
-            step.count += 1;
-            step.carry = 0;
-            step.keep = 0;
-        }
-        slot += 1;
-    }
-    step
-}
-
-/// Steps by their four first bits, with their four second bits above.
-const fn steps<const N: usize>(goes_on: u8) -> [Step; N] {
-    let mut table = [step(0, 0, goes_on); N];
-    let mut i = 0;
-    while i < N {
-        table[i] = step(i & 15, i >> 4, goes_on);
-        i += 1;
-    }
-    table
-}
-
-static WEIGHT_STEPS: [Step; 256] = steps(2);
-static TRUNCATED_STEPS: [Step; 256] = steps(3);
-static RUN_STEPS: [Step; 16] = steps(1);
 
 struct Palette {
     size: u32,
@@ -190,6 +143,7 @@ impl Palette {
 }
 
 /// The header of a slice.
+#[derive(Clone, Copy)]
 struct Slice {
     weights: usize,
     /// One after each weight, and one before the first if the palette is new. May be none at all.
@@ -197,7 +151,7 @@ struct Slice {
     weight_bits: u32,
     run_bits: u32,
     /// `None` if weights have no quotients.
-    steps: Option<&'static [Step; 256]>,
+    steps: Option<&'static WeightSteps>,
 }
 
 /// The unary fields at the start of a chunk. They take at most 36 bits, so one load serves for all.
@@ -208,12 +162,6 @@ struct Unary {
 }
 
 impl Unary {
-    /// The bits for one [`Step`].
-    #[inline(always)]
-    fn peek_step(&self) -> usize {
-        self.word as usize & ((1 << STEP_SLOTS) - 1)
-    }
-
     #[inline(always)]
     fn skip(&mut self, count: usize) {
         self.word >>= count;
@@ -222,21 +170,22 @@ impl Unary {
 }
 
 /// How far the weights of a slice, or its zero runs, have been read.
-struct Progress {
+struct Progress<Carry> {
     quotients: usize,
     /// This lags one chunk behind `quotients`.
     remainders: usize,
     /// What has been read of a quotient that has not ended yet.
-    carry: u32,
+    carry: Carry,
     /// The OR of all the carries of weights so far, so that one test at the end finds any that was too large.
-    all_carries: u32,
+    all_carries: u8,
     spread: Spread,
 }
 
-impl Progress {
-    fn new(remainder_bits: u32) -> Progress {
+impl<Carry: Default> Progress<Carry> {
+    #[inline(always)]
+    fn new(remainder_bits: u32) -> Self {
         let spread = Spread::new(remainder_bits.min(MAX_SPREAD_WIDTH));
-        Progress { quotients: 0, remainders: 0, carry: 0, all_carries: 0, spread }
+        Progress { quotients: 0, remainders: 0, carry: Carry::default(), all_carries: 0, spread }
     }
 }
 
@@ -247,28 +196,52 @@ pub(super) struct Codes {
     remainders: Vec<u8>,
     run_quotients: Vec<u32>,
     run_remainders: Vec<u8>,
+    /// Into the palette.
+    indices: Vec<u16>,
 }
 
-/// Replaces `out` with the weights of `stream`, of which there must be `expected`.
-pub(super) fn decode(stream: &[u8], expected: usize, codes: &mut Codes, out: &mut Vec<i16>) -> Result<(), String> {
-    let mut bits = Bits { bytes: stream, position: 0 };
-    let mut palette = Palette { size: 0, bits: 0, values: [INVALID; INDICES] };
-    out.clear();
-    out.reserve(expected.min(stream.len() * 8));
-    while bits.remaining().is_some_and(|remaining| remaining >= ZDIV_WIDTH as usize) {
-        let run_bits = bits.take(ZDIV_WIDTH);
-        if run_bits == ZDIV_END_OF_STREAM {
-            bits.position = bits.position.next_multiple_of(8);
-            continue;
+/// Decodes a stream slice by slice, so that its weights can be placed while they are cached.
+pub(super) struct Reader<'a> {
+    bits: Bits<'a>,
+    palette: Palette,
+    codes: &'a mut Codes,
+    expected: usize,
+    decoded: usize,
+}
+
+impl<'a> Reader<'a> {
+    /// `stream` must hold `expected` weights.
+    pub fn new(stream: &'a [u8], expected: usize, codes: &'a mut Codes) -> Self {
+        let palette = Palette { size: 0, bits: 0, values: [INVALID; INDICES] };
+        Reader { bits: Bits { bytes: stream, position: 0 }, palette, codes, expected, decoded: 0 }
+    }
+
+    /// Appends the next slice's weights to `out`. Gives false at the end of the stream.
+    pub fn append_slice(&mut self, out: &mut Vec<i16>) -> Result<bool, String> {
+        let Reader { bits, palette, codes, expected, decoded } = self;
+        while bits.remaining().is_some_and(|remaining| remaining >= ZDIV_WIDTH as usize) {
+            let run_bits = bits.take(ZDIV_WIDTH);
+            if run_bits == ZDIV_END_OF_STREAM {
+                bits.position = bits.position.next_multiple_of(8);
+                continue;
+            }
+            let slice = read_header(bits, run_bits, palette)?;
+            codes.read(bits, &slice)?;
+            let length = codes.runs(&slice).fold(slice.weights, usize::saturating_add);
+            if length > *expected - *decoded {
+                return Err(format!("they hold more than the {expected} values that the operation needs"));
+            }
+            *decoded += length;
+            let start = out.len();
+            out.resize(start + length, 0);
+            codes.expand(&slice, palette, &mut out[start..])?;
+            return Ok(true);
         }
-        let slice = read_header(&mut bits, run_bits, &mut palette)?;
-        codes.read(&mut bits, &slice)?;
-        codes.expand(&slice, &palette, expected, out)?;
+        if decoded != expected {
+            return Err(format!("they hold {decoded} values where the operation needs {expected}"));
+        }
+        Ok(false)
     }
-    if out.len() != expected {
-        return Err(format!("they hold {} values where the operation needs {expected}", out.len()));
-    }
-    Ok(())
 }
 
 fn read_header(bits: &mut Bits, run_bits: u32, palette: &mut Palette) -> Result<Slice, String> {
@@ -298,6 +271,30 @@ impl Codes {
     /// Reads the chunks of a slice.
     fn read(&mut self, bits: &mut Bits, slice: &Slice) -> Result<(), String> {
         self.prepare(slice);
+        match (slice.steps, slice.weight_bits) {
+            (Some(steps), 3) => self.read_usual::<3>(bits, slice, steps),
+            (Some(steps), 4) => self.read_usual::<4>(bits, slice, steps),
+            (Some(steps), 5) => self.read_usual::<5>(bits, slice, steps),
+            _ => self.read_chunks(bits, *slice),
+        }
+    }
+
+    /// The kinds of slice that hold most 8-bit weights each get a loop of their own, with their fields as constants.
+    #[inline(never)]
+    fn read_usual<const WEIGHT_BITS: u32>(
+        &mut self,
+        bits: &mut Bits,
+        slice: &Slice,
+        steps: &'static WeightSteps,
+    ) -> Result<(), String> {
+        let slice = Slice { weight_bits: WEIGHT_BITS, steps: Some(steps), ..*slice };
+        if slice.runs == 0 { self.read_chunks(bits, Slice { runs: 0, ..slice }) } else { self.read_chunks(bits, slice) }
+    }
+
+    #[inline(always)]
+    fn read_chunks(&mut self, stream: &mut Bits, slice: Slice) -> Result<(), String> {
+        // Copies, which the compiler can keep in registers.
+        let (bits, slice) = (&mut { *stream }, &slice);
         let mut weights = Progress::new(slice.weight_bits);
         let mut runs = Progress::new(slice.run_bits);
         while weights.remainders < slice.weights || runs.remainders < slice.runs {
@@ -309,13 +306,14 @@ impl Codes {
             runs.remainders = runs_due.end;
             self.read_weight_remainders(bits, slice, weights_due, weights.spread);
             if !runs_due.is_empty() {
-                let out = &mut self.run_remainders[runs_due.start..];
+                let out = room(&mut self.run_remainders, runs_due.start);
                 bits.take_fields(runs_due.end - runs_due.start, runs.spread, out);
             }
             if bits.remaining().is_none() {
                 return Err("they end inside a slice".into());
             }
         }
+        *stream = *bits;
         if weights.all_carries >= CARRY_LIMIT {
             return Err(format!("a code before byte {} is too long", bits.position / 8));
         }
@@ -333,7 +331,7 @@ impl Codes {
 
     /// Reads those of WUNARY0, ZUNARY and WUNARY1 that a chunk has.
     #[inline(always)]
-    fn read_quotients(&mut self, bits: &mut Bits, slice: &Slice, weights: &mut Progress, runs: &mut Progress) {
+    fn read_quotients(&mut self, bits: &mut Bits, slice: &Slice, weights: &mut Progress<u8>, runs: &mut Progress<u32>) {
         // Neither kind may get far ahead of the other.
         let has_weights = weights.quotients < slice.weights
             && (slice.runs == 0 || weights.quotients < runs.quotients + MAX_WEIGHT_LEAD);
@@ -359,17 +357,17 @@ impl Codes {
     }
 
     #[inline(always)]
-    fn read_run_quotients(&mut self, zunary: &mut Unary, slice: &Slice, runs: &mut Progress) {
+    fn read_run_quotients(&mut self, zunary: &mut Unary, slice: &Slice, runs: &mut Progress<u32>) {
         let slots = if slice.run_bits == ZDIV_MAX_BITS { SHORT_CHUNK_SLOTS } else { CHUNK_SLOTS };
-        for _ in 0..slots / STEP_SLOTS {
-            let step = RUN_STEPS[zunary.peek_step()];
-            let mut quotients = step.quotients.map(u32::from);
+        for _ in 0..slots / RUN_STEP_SLOTS {
+            let step = RunStep::find(zunary.word);
+            // All are stored, and the next step overwrites those that do not count.
+            let mut quotients = step.quotients;
             quotients[0] += runs.carry;
-            // All four are stored, and the next step overwrites those that do not count.
-            self.run_quotients[runs.quotients..][..STEP_SLOTS].copy_from_slice(&quotients);
-            runs.quotients += usize::from(step.count);
+            *room(&mut self.run_quotients, runs.quotients) = quotients;
+            runs.quotients += step.count;
             runs.carry = step.carry_after(runs.carry);
-            zunary.skip(STEP_SLOTS);
+            zunary.skip(RUN_STEP_SLOTS);
         }
         runs.quotients = runs.quotients.min(slice.runs);
     }
@@ -380,26 +378,25 @@ impl Codes {
         &mut self,
         mut wunary0: Unary,
         wunary1: &mut Unary,
-        steps: &[Step; 256],
-        weights: &mut Progress,
+        steps: &WeightSteps,
+        weights: &mut Progress<u8>,
     ) {
-        for _ in 0..CHUNK_SLOTS / STEP_SLOTS {
-            let step = steps[wunary0.peek_step() | wunary1.peek_step() << STEP_SLOTS];
-            // The carry belongs to the first quotient, which is the low byte.
-            let quotients = u32::from_le_bytes(step.quotients).wrapping_add(weights.carry);
-            self.quotients[weights.quotients..][..STEP_SLOTS].copy_from_slice(&quotients.to_le_bytes());
-            weights.quotients += usize::from(step.count);
-            weights.carry = step.carry_after(weights.carry);
-            weights.all_carries |= weights.carry;
-            wunary0.skip(STEP_SLOTS);
-            wunary1.skip(step.second_bits.into());
+        for _ in 0..CHUNK_SLOTS / WEIGHT_STEP_SLOTS {
+            let (step, second_bits) = steps.find(wunary0.word, wunary1.word);
+            let (quotients, count, carry) = step.after(weights.carry);
+            *room(&mut self.quotients, weights.quotients) = quotients;
+            weights.quotients += count;
+            weights.carry = carry;
+            weights.all_carries |= carry;
+            wunary0.skip(WEIGHT_STEP_SLOTS);
+            wunary1.skip(second_bits);
         }
     }
 
     #[inline(always)]
     fn read_weight_remainders(&mut self, bits: &mut Bits, slice: &Slice, due: Range<usize>, spread: Spread) {
         if slice.weight_bits <= MAX_SPREAD_WIDTH {
-            bits.take_fields(due.end - due.start, spread, &mut self.remainders[due.start..]);
+            bits.take_fields(due.end - due.start, spread, room(&mut self.remainders, due.start));
             return;
         }
         for i in due {
@@ -410,37 +407,46 @@ impl Codes {
         }
     }
 
-    /// Appends the slice's weights to `out`, which may not grow past `limit`.
-    fn expand(&self, slice: &Slice, palette: &Palette, limit: usize, out: &mut Vec<i16>) -> Result<(), String> {
-        let shift = slice.weight_bits.min(8);
-        let codes = self.quotients.iter().zip(&self.remainders).take(slice.weights);
-        let weights = codes.map(|(&quotient, &remainder)| {
-            let index = usize::from(quotient) << shift | usize::from(remainder);
-            palette.values[index.min(INDICES - 1)]
-        });
-        let codes = self.run_quotients.iter().zip(&self.run_remainders).take(slice.runs);
-        let mut runs =
-            codes.map(|(&quotient, &remainder)| (quotient as usize) << slice.run_bits | usize::from(remainder));
+    /// The lengths of the slice's zero runs.
+    fn runs(&self, slice: &Slice) -> impl Iterator<Item = usize> {
+        let codes = self.run_quotients[..slice.runs].iter().zip(&self.run_remainders);
+        codes.map(|(&quotient, &remainder)| (quotient as usize) << slice.run_bits | usize::from(remainder))
+    }
 
-        let start = out.len();
-        let end = runs.clone().fold(start + slice.weights, usize::saturating_add);
-        if end > limit {
-            return Err(format!("they hold more than the {limit} values that the operation needs"));
-        }
+    /// Writes the slice's weights between the zeros that `out` holds.
+    fn expand(&mut self, slice: &Slice, palette: &Palette, out: &mut [i16]) -> Result<(), String> {
+        // The indices get a pass of their own, since that vectorises and looking them up does not.
+        let scale = 1 << slice.weight_bits.min(8);
+        let codes = self.quotients[..slice.weights].iter().zip(&self.remainders);
+        self.indices.clear();
+        self.indices.extend(codes.map(|(&quotient, &remainder)| {
+            let index = (u16::from(quotient) * scale) | u16::from(remainder);
+            index.min(INDICES as u16 - 1)
+        }));
+        let weights = self.indices.iter().map(|&index| palette.values[usize::from(index) % INDICES]);
+
         if slice.runs == 0 {
-            out.extend(weights);
+            for (out, weight) in out.iter_mut().zip(weights) {
+                *out = weight;
+            }
         } else {
-            out.resize(end, 0);
+            let mut runs = self.runs(slice);
             let leading = if slice.runs > slice.weights { runs.next() } else { None };
-            let mut position = start + leading.unwrap_or(0);
+            let mut position = leading.unwrap_or(0);
             for (weight, run) in weights.zip(runs) {
                 out[position] = weight;
                 position += 1 + run;
             }
         }
-        if out[start..].iter().fold(0, |lowest, &weight| weight.min(lowest)) == INVALID {
+        if out.iter().fold(0, |lowest, &weight| weight.min(lowest)) == INVALID {
             return Err("one of them lies outside -255..255".into());
         }
         Ok(())
     }
+}
+
+/// The `N` codes from `start` on. [`SLACK`] leaves room for them.
+#[inline(always)]
+fn room<T, const N: usize>(codes: &mut [T], start: usize) -> &mut [T; N] {
+    (&mut codes[start..start + N]).try_into().unwrap()
 }

@@ -178,8 +178,8 @@ impl WeightLayout {
         ordered.collect()
     }
 
-    /// Visits a decoder's weights in stream order.
-    pub(super) fn walk(&self, decoder: usize, mut visit: impl FnMut(Group)) {
+    /// Visits a decoder's weights in stream order, until a visit fails.
+    pub(super) fn walk<E>(&self, decoder: usize, mut visit: impl FnMut(Group) -> Result<(), E>) -> Result<(), E> {
         let is_u85 = self.is_u85();
         // A U65 core counts its own channels, which are every second one.
         let (depth, block) = if is_u85 { (self.ofm_depth, self.ofm_block) } else { self.core_share(decoder) };
@@ -191,22 +191,27 @@ impl WeightLayout {
         let sub_kernels = self.sub_kernels();
         let mut ifm_blocks: Vec<_> = steps(self.ifm_depth, self.ifm_block).collect();
 
+        // Where the groups of one tap start, from the first input and the first channel of a microblock.
+        let mut offsets = Vec::new();
+        for input in (0..input_group).step_by(inputs) {
+            offsets.extend((own..self.microblock).step_by(turn).map(|channel| (input, channel)));
+        }
+
         let mut microblock = |start: usize, first_input: usize, taps: &[Option<usize>]| {
             for &tap in taps {
-                for input in (first_input..first_input + input_group).step_by(inputs) {
-                    for channel in (start + own..start + self.microblock).step_by(turn) {
-                        let channel = first + channel * channel_step;
-                        visit(Group { channel, channels, channel_step, input, inputs, tap });
-                    }
+                for &(input, channel) in &offsets {
+                    let channel = first + (start + channel) * channel_step;
+                    visit(Group { channel, channels, channel_step, input: first_input + input, inputs, tap })?;
                 }
             }
+            Ok(())
         };
         for ofm_block in steps(depth, block) {
             for ifm_block in &ifm_blocks {
                 for taps in &sub_kernels {
                     for first_input in ifm_block.clone().step_by(input_group) {
                         for start in ofm_block.clone().step_by(self.microblock) {
-                            microblock(start, first_input, taps);
+                            microblock(start, first_input, taps)?;
                         }
                     }
                 }
@@ -216,5 +221,6 @@ impl WeightLayout {
                 ifm_blocks.reverse();
             }
         }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::kernels::{Operands, Target, Tensor, View};
 use crate::layout::{BRICK, ElementType, Shape, Strides};
 use crate::op::{AccumulatorStart, Activation, Compute, Input, Output};
 use crate::threads::share;
-use crate::weights::{BytePairs, ChannelScale, Filter, Scales, WeightPairs};
+use crate::weights::{BytePairs, ChannelScale, Filter, FilterGroup, Scales, WeightPairs};
 
 /// A band of this many values stays in a core's second-level cache, and a depthwise one in its first.
 const BAND_VALUES: usize = 48 << 10;
@@ -99,11 +99,11 @@ pub(super) fn run(Work { isa, workers, kernel, operands, target }: Work<impl Isa
         && let Some(requantization) = requantization(output, scales, operands)
     {
         convolution.requantization = Some(requantization);
-        if method == Method::Direct && kernel.shape.height * kernel.shape.width * kernel.window.taps() == 1 {
-            let weights = filters[0].narrowed.get_or_init(|| matrix_vector::narrow_filter(&filters[0]));
-            if !weights.is_empty() {
-                return Some(convolution.run_single_pixel(isa, workers, target, weights, requantization));
-            }
+        if method == Method::Direct
+            && kernel.shape.height * kernel.shape.width * kernel.window.taps() == 1
+            && let Some(weights) = filters[0].byte_pairs()
+        {
+            return Some(convolution.run_single_pixel(isa, workers, target, weights, requantization));
         }
         let (magnitude, inputs) = (ifm.magnitude(), ifm.shape.depth);
         if method == Method::Direct
@@ -136,6 +136,24 @@ pub(super) fn run(Work { isa, workers, kernel, operands, target }: Work<impl Isa
         let (low, high) = (words(&sums(Bits::LowByte)), words(&sums(Bits::AboveLowByte)));
         Computed::Sums(low.into_iter().zip(high).map(|(low, high)| low + (high << 8)).collect())
     })
+}
+
+/// The weights of `group` as words, in `buffer` if need be.
+fn widened<'a>(isa: impl Isa, group: FilterGroup<'a>, buffer: &'a mut Vec<WeightPairs>) -> &'a [WeightPairs] {
+    let bytes = match group {
+        FilterGroup::Words(words) => return words,
+        FilterGroup::Bytes(bytes) => bytes,
+    };
+    buffer.resize(buffer.len().max(bytes.len()), WeightPairs::default());
+    isa.enabled(
+        #[inline(always)]
+        || {
+            for (words, bytes) in buffer.iter_mut().zip(bytes) {
+                *words = isa.widen_weights(bytes);
+            }
+        },
+    );
+    &buffer[..bytes.len()]
 }
 
 /// A filter for each row of IFM2, whose pixels are the output channels.
@@ -309,12 +327,8 @@ impl Convolution<'_> {
             } else {
                 self.gather.fill(isa, &rows, &inputs, self.pitch(), band);
             }
-            self.finish(
-                isa,
-                group,
-                Group { patches: Patches { band: band.values(), offsets }, grid, weights: filter.group(group) },
-                out,
-            );
+            let weights = widened(isa, filter.group(group), &mut scratch.weights);
+            self.finish(isa, group, Group { patches: Patches { band: band.values(), offsets }, grid, weights }, out);
         }
     }
 

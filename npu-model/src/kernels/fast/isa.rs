@@ -54,7 +54,7 @@ pub(super) trait Isa: Copy + Send + Sync {
 
     #[inline(always)]
     fn widen_weights(self, weights: &BytePairs) -> WeightPairs {
-        WeightPairs(weights.0.map(|pair| pair.map(i16::from)))
+        weights.widen()
     }
 
     fn requantizer(self, scales: &LaneScales, range: ByteRange) -> Self::Requantizer;

@@ -5,25 +5,7 @@
 
 use super::isa::{ByteRange, Isa};
 use crate::layout::BRICK;
-use crate::weights::{BytePairs, Filter, LaneScales, WeightPairs};
-
-/// The weights as bytes, or none if any does not fit.
-pub(super) fn narrow_filter(filter: &Filter) -> Vec<BytePairs> {
-    let fits = |pairs: &WeightPairs| {
-        pairs.0.as_flattened().iter().fold(true, |all, &weight| all & (weight == (weight as i8).into()))
-    };
-    let narrow = |pairs: &WeightPairs| {
-        let mut bytes = BytePairs::default();
-        bytes
-            .0
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(pairs.0.as_flattened())
-            .for_each(|(byte, &weight)| *byte = weight as i8);
-        bytes
-    };
-    if filter.pairs().iter().all(fits) { filter.pairs().iter().map(narrow).collect() } else { Vec::new() }
-}
+use crate::weights::{BytePairs, LaneScales};
 
 /// Fills a brick of `out` for each group of `weights` and of `scales`.
 pub(super) fn multiply<'a>(

@@ -73,7 +73,7 @@ pub(super) fn transform_filter(filter: &Filter, channels: usize) -> Filter {
     for group in 0..channels.div_ceil(BRICK) {
         let (from, to) = (filter.group(group), transformed.group_mut(group));
         for pair in 0..pairs {
-            let taps = from_fn(|y| from_fn(|x| bytemuck::cast(from[(3 * y + x) * pairs + pair].0)));
+            let taps = from_fn(|y| from_fn(|x| bytemuck::cast(from.pairs((3 * y + x) * pairs + pair).0)));
             for (place, weights) in both_axes(taps, line).as_flattened().iter().enumerate() {
                 to[place * pairs + pair] = WeightPairs(bytemuck::cast(*weights));
             }

@@ -14,6 +14,7 @@ use crate::kernels::tensor::copy_tile;
 use crate::kernels::{Target, Tensor};
 use crate::layout::{ElementType, Shape, Strides, Tile, steps};
 use crate::threads::{Pool, lock, share};
+use crate::weights::WeightPairs;
 
 /// The least work for a task, in multiply-accumulates: a few microseconds, or some times what handing it over costs.
 const TASK_WORK: usize = 1 << 18;
@@ -62,6 +63,8 @@ pub(super) struct Scratch {
     pub bands: [Band; 2],
     /// The first row of results and the first channel that the first band holds, within this batch.
     pub band_origin: Option<(usize, usize)>,
+    /// One group of a filter that is kept as bytes, widened.
+    pub weights: Vec<WeightPairs>,
     values: [Vec<i32>; 2],
 }
 
