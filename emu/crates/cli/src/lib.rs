@@ -1,5 +1,7 @@
 //! The command line: one file for each subcommand. It parses, calls the layers below, and prints.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod allocator;
 mod check;
 mod compare;
 mod direct_drive;
@@ -59,6 +61,8 @@ enum Command {
 
 /// Runs the `emu` program with this process's arguments.
 pub fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    allocator::keep_freed_memory();
     let mut words = std::env::args_os();
     if let Some(name) = fvp::of_program(words.next().unwrap_or_default().as_ref()) {
         return ExitCode::from(fvp::execute_as(name, words.collect()).unwrap_or_else(failure::show));

@@ -44,6 +44,10 @@ pub struct Memory {
     pub host_failure: Option<Error>,
 }
 
+fn no_room(size: u32, cause: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Host, format!("cannot reserve {size} bytes for guest RAM: {cause}"))
+}
+
 impl Memory {
     pub(crate) fn identity(&self) -> Identity {
         self.identity
@@ -113,8 +117,7 @@ impl Memory {
         match self.rams[ram].touch(range) {
             Ok(storage) => Some(storage),
             Err(cause) => {
-                let problem = format!("cannot reserve {size} bytes for guest RAM: {cause}");
-                self.host_failure = Some(Error::new(ErrorKind::Host, problem));
+                self.host_failure = Some(no_room(size, &cause));
                 None
             }
         }
@@ -139,12 +142,16 @@ impl Memory {
 
     #[inline]
     pub(super) fn ram_slice_mut(&mut self, ram: usize, range: Range<usize>) -> Option<&mut [u8]> {
-        let length = range.len();
-        if self.rams[ram].holds_code(&range) {
-            self.rams[ram].unmark_code(&range);
-            self.overwritten_code.push((Location { ram: RamId(ram), offset: range.start as u32 }, length as u32));
-        }
+        self.note_overwrite(ram, &range);
         Some(&mut self.touch(ram, &range)?[range])
+    }
+
+    #[inline]
+    fn note_overwrite(&mut self, ram: usize, range: &Range<usize>) {
+        if self.rams[ram].holds_code(range) {
+            self.rams[ram].unmark_code(range);
+            self.overwritten_code.push((Location { ram: RamId(ram), offset: range.start as u32 }, range.len() as u32));
+        }
     }
 
     /// Borrows one range to read and another to write, each as an address and a length, unless they overlap.
@@ -201,7 +208,12 @@ impl Memory {
     /// Copies bytes in, as a loader or debugger does. Fails, writing nothing, with the first address that is not RAM.
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), u32> {
         for (at, piece) in self.pieces(address, bytes.len())? {
-            self.slice_mut(at, piece.len()).ok_or(at)?.copy_from_slice(&bytes[piece]);
+            let (ram, range) = self.resolve(at, piece.len()).ok_or(at)?;
+            self.note_overwrite(ram, &range);
+            if let Err(cause) = self.rams[ram].write(range.start, &bytes[piece]) {
+                self.host_failure = Some(no_room(self.rams[ram].spec.size, &cause));
+                return Err(at);
+            }
         }
         Ok(())
     }

@@ -90,6 +90,23 @@ impl Ram {
         Ok(storage)
     }
 
+    /// Copies bytes in. An untouched chunk that they cover needs no fill. If they are zeros there, as a tensor arena in
+    /// an ELF file is, the host's fresh pages hold them already, and cost nothing until they are used.
+    pub fn write(&mut self, mut offset: usize, mut bytes: &[u8]) -> std::io::Result<()> {
+        self.touch(&(0..0))?;
+        while !bytes.is_empty() {
+            let (piece, rest) = bytes.split_at(bytes.len().min(CHUNK - offset % CHUNK));
+            let range = offset..offset + piece.len();
+            let is_fresh = piece.len() == CHUNK && !std::mem::replace(&mut self.chunks[offset / CHUNK].filled, true);
+            if !(is_fresh && piece.as_chunks().0.iter().all(|line| *line == [0; 64])) {
+                self.touch(&range)?[range].copy_from_slice(piece);
+            }
+            offset += piece.len();
+            bytes = rest;
+        }
+        Ok(())
+    }
+
     /// The bytes of `range`, if all of it has been touched.
     pub fn touched(&self, range: Range<usize>) -> Option<&[u8]> {
         let filled = self.chunks[chunks_of(&range)].iter().all(|chunk| chunk.filled);
@@ -235,5 +252,26 @@ impl Ram {
                 self.code.insert(range.end, end);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zeros_are_written_over_the_fill_and_over_earlier_bytes() {
+        let size = 5 * CHUNK;
+        let fill = [0xA5A5_A5A5; 2];
+        let mut ram =
+            Ram::new(RamSpec { name: "ram".into(), size: size as u32, fill, npu_reachable: true, read_only: false });
+        let mut expected = vec![0xA5; size];
+        let mut zeros_but_one = vec![0; 4 * CHUNK];
+        zeros_but_one[4 * CHUNK - 9] = 7;
+        for (offset, bytes) in [(2 * CHUNK + 5, vec![1, 2, 3]), (8, zeros_but_one)] {
+            ram.write(offset, &bytes).unwrap();
+            expected[offset..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        assert!(ram.touch(&(0..size)).unwrap() == expected);
     }
 }

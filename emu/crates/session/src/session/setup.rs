@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::{panic, thread};
 
 use emu_base::finding::Finding;
 use emu_base::{Error, ErrorKind, files};
@@ -33,7 +34,7 @@ pub(super) struct DataFile {
 
 impl Setup {
     pub fn new(config: &Config) -> Result<Self, Error> {
-        let mut images = config.images.iter().map(Image::open).collect::<Result<Vec<_>, _>>()?;
+        let (mut images, data) = read_files(config)?;
         if let Some(snapshot) = &config.snapshot {
             images = snapshot.images(images)?;
         }
@@ -43,14 +44,6 @@ impl Setup {
                 return Err(Error::usage("there is no firmware to run", "name an ELF or Intel HEX image"));
             };
             images.push(Image::blank(first.file.path.clone()));
-        }
-        let mut data = Vec::new();
-        for given in &config.data {
-            data.push(DataFile {
-                path: given.file.path.clone(),
-                bytes: given.file.read()?,
-                place: given.place.clone(),
-            });
         }
         let models = all_models(config, &data, &images);
 
@@ -109,6 +102,31 @@ impl Setup {
         let has_model = self.models.iter().any(|model| self.images.iter().any(|image| image.path == model.path));
         check_layout(&firmware, has_model, !self.boots_from(data))
     }
+}
+
+/// A model is often as large as its firmware, so the two are read side by side.
+fn read_files(config: &Config) -> Result<(Vec<Image>, Vec<DataFile>), Error> {
+    let open_images = || config.images.iter().map(Image::open).collect::<Result<Vec<_>, _>>();
+    if config.data.is_empty() {
+        return Ok((open_images()?, Vec::new()));
+    }
+    thread::scope(|scope| {
+        let opener = thread::Builder::new().spawn_scoped(scope, open_images);
+        let data = read_data(config);
+        let images = match opener {
+            Ok(opener) => opener.join().unwrap_or_else(|cause| panic::resume_unwind(cause)),
+            Err(_) => open_images(),
+        };
+        Ok((images?, data?))
+    })
+}
+
+fn read_data(config: &Config) -> Result<Vec<DataFile>, Error> {
+    let mut data = Vec::new();
+    for given in &config.data {
+        data.push(DataFile { path: given.file.path.clone(), bytes: given.file.read()?, place: given.place.clone() });
+    }
+    Ok(data)
 }
 
 fn all_models(config: &Config, data: &[DataFile], images: &[Image]) -> Vec<FoundModel> {
