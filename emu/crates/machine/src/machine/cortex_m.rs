@@ -80,8 +80,8 @@ impl Processor for CortexM {
         self.close_batch(observers);
         match self.idle.end_slice(&self.cpu, outcome) {
             Some(Found::Idle(idle_loop)) => self.skip_idle_loop(idle_loop, slice, bus, observers)?,
-            Some(Found::CounterRead) => self.skip_polling_loop(slice, bus, observers),
-            None => {}
+            Some(Found::CounterRead) if !is_debugged => self.skip_polling_loop(slice, bus, observers),
+            Some(Found::CounterRead) | None => {}
         }
         outcome.or_else(|trap| self.handle_trap(trap, bus, observers))
     }
