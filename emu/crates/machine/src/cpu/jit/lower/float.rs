@@ -5,7 +5,7 @@
 //! to assume that it is, and proves each result exact only where it was found clear. Any other result gets a closer
 //! look, and stands if the flags that it could raise are set already.
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::{BlockArg, InstBuilder, Value, types};
 use emu_isa::float::{Float, Rounding, fpscr};
 
@@ -67,7 +67,15 @@ impl Lowering<'_> {
     }
 
     pub(super) fn compare_float(&mut self, cc: FloatCC, value: Value, constant: f64) -> Value {
+        use FloatCC::{UnorderedOrGreaterThan, UnorderedOrGreaterThanOrEqual, UnorderedOrLessThan};
         let constant = self.float_like(value, constant);
+        let holds_for_nan = matches!(cc, UnorderedOrLessThan | UnorderedOrGreaterThan | UnorderedOrGreaterThanOrEqual);
+        if cfg!(target_arch = "aarch64") && holds_for_nan {
+            // Cranelift has only the ordered comparisons there.
+            let opposite = self.b.ins().fcmp(cc.complement(), value, constant);
+            let is_vector = self.type_of(value).is_vector();
+            return if is_vector { self.b.ins().bnot(opposite) } else { self.b.ins().bxor_imm_u(opposite, 1) };
+        }
         self.b.ins().fcmp(cc, value, constant)
     }
 
