@@ -52,7 +52,6 @@ impl Workplace {
             (&["export/output/out_debug.xml"], export.join("output/out_debug.xml")),
             (&["image.bin", "input0.bin"], network.join("input0.bin")),
             (&["my-board.yaml"], root().join("tests/robust/format1/platform.yaml")),
-            (&["baseline.json"], root().join("tests/robust/format1/profile.json")),
             (&headers, root().join("emu/crates/direct-drive/src/uapi.h")),
         ] {
             names.iter().for_each(|name| _ = fs::copy(&source, workplace.place(name)).unwrap());
@@ -70,9 +69,12 @@ impl Workplace {
         for directory in [".cargo/bin", "vsi/python", ".local/bin", ".local/share/bash-completion/completions"] {
             fs::create_dir_all(workplace.place(directory)).unwrap();
         }
-        for command in
-            ["fvp --install bin", "npu run model.pte --dump-ops good-ops", "npu run model.pte --dump-ops bad-ops"]
-        {
+        for command in [
+            "fvp --install bin",
+            "npu run model.pte --dump-ops good-ops",
+            "npu run model.pte --dump-ops bad-ops",
+            "profile firmware.elf --report baseline.json",
+        ] {
             emu(command).current_dir(&workplace.0).run().expect_status(0);
         }
         Some(workplace)

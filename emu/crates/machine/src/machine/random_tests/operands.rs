@@ -70,6 +70,8 @@ fn play(engine: Engine, word: u32, seed: u64) -> Vec<State> {
     let mut states = Vec::new();
     for _ in 0..OPERAND_SETS {
         let bus = &mut run.machine.bus;
+        // No run loop takes what an earlier set's fault left for it, which would end each slice early.
+        bus.signals.attention = false;
         let core = run.machine.core.cortex_m_mut().unwrap();
         let cpu = &mut core.cpu;
         cpu.require_fp(bus).unwrap();
