@@ -1,4 +1,5 @@
-/* Drives I2C, SPI, the RTC and I2S of Corstone-300, with nothing on their buses. QEMU prints the same but for "i2s". */
+/* Drives I2C, SPI, the RTC and I2S of Corstone-300, with nothing on their buses. QEMU prints the same but for
+ * "spi-rate" and "i2s". */
 #include "core.h"
 #include "scenario.h"
 
@@ -49,6 +50,11 @@ static void on_spi(void)
     SPI(SPI_IMSC) = 0;
 }
 
+static void wait_for_spi(void)
+{
+    while (SPI(SPI_SR) & 0x10) {}
+}
+
 static int spi(void)
 {
     printf("ID %x %x, status %x\n", (unsigned)SPI(0xFE0), (unsigned)SPI(0xFFC), (unsigned)SPI(SPI_SR));
@@ -57,6 +63,7 @@ static int spi(void)
     SPI(SPI_DR) = 0xA5;
     SHOW("while it is off", SPI(SPI_SR));
     SPI(SPI_CR1) = 2;
+    wait_for_spi();
     SHOW("once it is on", SPI(SPI_SR));
     SHOW("from the empty bus", SPI(SPI_DR));
     SPI(SPI_CR1) = 3;
@@ -64,10 +71,24 @@ static int spi(void)
     SPI(SPI_IMSC) = 4;
     for (unsigned frame = 0; frame < 8; frame++)
         SPI(SPI_DR) = 0x1F0 + frame;
+    wait_for_spi();
     SYNC();
     SHOW("full", SPI(SPI_SR));
     while (SPI(SPI_SR) & 4)
         printf("%x ", (unsigned)SPI(SPI_DR));
+    return 0;
+}
+
+static int spi_rate(void)
+{
+    SPI(SPI_CR0) = 4 << 8 | 7;
+    SPI(SPI_CPSR) = 100;
+    SPI(SPI_CR1) = 2;
+    start_systick(1u << 24, SYST_RUN);
+    for (unsigned frame = 0; frame < 6; frame++)
+        SPI(SPI_DR) = frame;
+    wait_for_spi();
+    printf("6 frames take %u thousand cycles\n", (unsigned)((1u << 24) - SYST_CVR + 500) / 1000);
     return 0;
 }
 
@@ -111,6 +132,8 @@ static int i2s(void)
 
 int main(void)
 {
-    static const struct scenario scenarios[] = {{"i2c", i2c}, {"spi", spi}, {"rtc", rtc}, {"i2s", i2s}, {0}};
+    static const struct scenario scenarios[] = {
+        {"i2c", i2c}, {"spi", spi}, {"spi-rate", spi_rate}, {"rtc", rtc}, {"i2s", i2s}, {0},
+    };
     return run_scenario(scenarios);
 }

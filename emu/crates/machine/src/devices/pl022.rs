@@ -1,7 +1,9 @@
 //! The PL022 synchronous serial port, as the master of an SPI bus with nothing on it. Each frame that it sends brings
 //! one back: zeros, or itself in loopback.
 //!
-//! Left out: the bit rate, so a frame takes no time; slave mode, in which nobody clocks it; requests for DMA.
+//! A frame takes its time at the bit rate: drivers that fill the FIFO with its interrupt enabled rely on that.
+//!
+//! Left out: slave mode, in which nobody clocks it; requests for DMA.
 
 use std::collections::VecDeque;
 
@@ -59,6 +61,9 @@ pub struct State {
     /// RX_OVERRUN and RX_TIMEOUT, which stay until they are cleared.
     latched: u32,
     transmit: VecDeque<u16>,
+    /// The frame that is on the wire until the timer is due.
+    #[serde(default)]
+    shifting: Option<u16>,
     receive: VecDeque<u16>,
 }
 
@@ -73,13 +78,23 @@ impl State {
             (self.transmit.len() < FIFO_DEPTH, SR_TX_NOT_FULL),
             (!self.receive.is_empty(), SR_RX_NOT_EMPTY),
             (self.receive.len() == FIFO_DEPTH, SR_RX_FULL),
-            (!self.transmit.is_empty(), SR_BUSY),
+            (!self.transmit.is_empty() || self.shifting.is_some(), SR_BUSY),
         ])
     }
 
     fn interrupts(&self) -> u32 {
         let half = FIFO_DEPTH / 2;
         self.latched | bits(&[(self.receive.len() >= half, RX_HALF_FULL), (self.transmit.len() <= half, TX_HALF_EMPTY)])
+    }
+
+    fn receive_answer_to(&mut self, sent: u16) {
+        let frame_mask = u16::MAX >> (15 - (self.control0 & CR0_DATA_SIZE));
+        let received = if self.control1 & CR1_LOOPBACK != 0 { sent & frame_mask } else { 0 };
+        if self.receive.len() < FIFO_DEPTH {
+            self.receive.push_back(received);
+        } else {
+            self.latched |= RX_OVERRUN;
+        }
     }
 
     fn cycles_per_bit(&self) -> u64 {
@@ -98,24 +113,22 @@ impl DeviceModel for Pl022 {
 }
 
 impl Pl022 {
-    /// Sends what waits, if it may, and sets the interrupt.
+    /// Starts on the next frame, if it may, and sets the interrupt.
     fn update(&mut self, cx: &mut Context) {
         let state = &mut self.state;
-        while state.control1 & (CR1_ENABLE | CR1_SLAVE) == CR1_ENABLE
-            && let Some(sent) = state.transmit.pop_front()
+        if state.control1 & (CR1_ENABLE | CR1_SLAVE) == CR1_ENABLE
+            && state.shifting.is_none()
+            && let Some(frame) = state.transmit.pop_front()
         {
-            let frame_mask = u16::MAX >> (15 - (state.control0 & CR0_DATA_SIZE));
-            let received = if state.control1 & CR1_LOOPBACK != 0 { sent & frame_mask } else { 0 };
-            if state.receive.len() < FIFO_DEPTH {
-                state.receive.push_back(received);
-            } else {
-                state.latched |= RX_OVERRUN;
-            }
-            cx.wake_at(Some(cx.now + TIMEOUT_BITS * state.cycles_per_bit()));
+            state.shifting = Some(frame);
+            let frame_bits = u64::from(1 + (state.control0 & CR0_DATA_SIZE));
+            cx.wake_at(Some(cx.now + frame_bits * state.cycles_per_bit()));
         }
         if state.receive.is_empty() {
             state.latched &= !RX_TIMEOUT;
-            cx.wake_at(None);
+            if state.shifting.is_none() {
+                cx.wake_at(None);
+            }
         }
         cx.set_line(self.line, state.interrupts() & state.mask != 0);
     }
@@ -169,7 +182,13 @@ impl Peripheral for Pl022 {
     }
 
     fn wake(&mut self, cx: &mut Context) {
-        self.state.latched |= RX_TIMEOUT;
+        let state = &mut self.state;
+        if let Some(sent) = state.shifting.take() {
+            state.receive_answer_to(sent);
+            cx.wake_at(Some(cx.now + TIMEOUT_BITS * state.cycles_per_bit()));
+        } else {
+            state.latched |= RX_TIMEOUT;
+        }
         self.update(cx);
     }
 
