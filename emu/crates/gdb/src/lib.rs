@@ -1,4 +1,4 @@
-//! A GDB server. `protocol` speaks to GDB for any [`Debuggee`]; `aarch64` and `cortex_m` make a session one.
+//! A GDB server. `protocol` speaks to GDB for any `Debuggee`; `aarch64` and `cortex_m` make a session one.
 
 #[cfg(feature = "unicorn")]
 mod aarch64;

@@ -1,6 +1,6 @@
 //! The guest's only ways to the outside: the console, serial ports, semihosting, scripts and the network.
 //!
-//! Every effect on the host and every answer from it passes through [`Host::exchange`], so that a
+//! Every effect on the host and every answer from it passes through `Host::exchange`, so that a
 //! debugger can run a stretch again with the same input and no repeated output.
 
 mod arguments;

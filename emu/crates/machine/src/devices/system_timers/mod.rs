@@ -1,6 +1,6 @@
 //! The Corstone subsystem's counter, and the timers and watchdogs that compare against it.
 //!
-//! The counter drives [`COUNT`] whenever it is written, so that the others can work out their own deadlines.
+//! The counter drives `COUNT` whenever it is written, so that the others can work out their own deadlines.
 
 mod counter;
 mod timer;

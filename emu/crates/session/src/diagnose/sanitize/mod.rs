@@ -13,7 +13,9 @@ use emu_machine::machine::Step;
 use npu::Sharing;
 use shadow::{CACHED, DIRTY, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
 use stack::StackChecks;
-pub use stack::{GROW_STACK_HELP, heap_meets_stack, next_obstacle};
+#[cfg(feature = "unicorn")]
+pub use stack::heap_meets_stack;
+pub use stack::{GROW_STACK_HELP, next_obstacle};
 
 use super::check::{THREAD_POINTER_READER, check_thread_pointer, is_left_alone, is_main_bss};
 use super::firmware::{FirmwareInfo, span};
