@@ -3,8 +3,10 @@
 mod corpus;
 mod gdb;
 mod layouts;
+mod memory;
 mod npu_regions;
 mod running;
+mod start_up;
 
 use std::io::Write;
 use std::path::Path;

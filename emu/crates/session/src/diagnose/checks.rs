@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "unicorn")]
 use super::aarch64::AArch64Checks;
-use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT};
+use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT, is_beyond_alignment, loosely_aligned_table};
 use super::firmware::FirmwareInfo;
 use super::npu::explain_npu_fault;
 use super::npu_extents::npu_overruns;
@@ -60,6 +60,8 @@ pub struct Checks {
     scrutiny: Scrutiny,
     state: ChecksState,
     sanitizer: Option<Box<Sanitizer>>,
+    /// A vector table that is aligned too loosely has been reported.
+    has_loose_table: bool,
     /// With it, the rest stay empty.
     #[cfg(feature = "unicorn")]
     aarch64: Option<AArch64Checks>,
@@ -91,6 +93,7 @@ impl Checks {
             scrutiny,
             state: ChecksState::default(),
             sanitizer: None,
+            has_loose_table: false,
             #[cfg(feature = "unicorn")]
             aarch64: None,
         }
@@ -137,10 +140,10 @@ impl Checks {
     }
 
     /// The host has changed the core's course.
-    pub fn note_interference(&mut self, firmware: &FirmwareInfo, machine: &Machine) {
+    pub fn note_interference(&mut self, machine: &Machine) {
         self.state = ChecksState::default();
         if let (Some(sanitizer), Some(cpu)) = (&mut self.sanitizer, machine.core.cpu()) {
-            sanitizer.forget_stacks(firmware, cpu);
+            sanitizer.forget_stacks(cpu);
         }
     }
 
@@ -189,8 +192,8 @@ impl Checker<'_, '_> {
         if let Some(cpu) = core.cpu() {
             self.judge_start_up(cpu, bus);
         }
-        if let Some(sanitizer) = &mut self.checks.sanitizer {
-            sanitizer.conclude();
+        if let (Some(sanitizer), Some(cpu)) = (&mut self.checks.sanitizer, core.cpu()) {
+            sanitizer.conclude(self.firmware, cpu, bus);
         }
         self.report_sanitizer(bus);
         bus.signals.stop = None;
@@ -277,6 +280,12 @@ impl Observer for Checker<'_, '_> {
                 bus.signals.report(run::explain_blocked_access(self.firmware, refusal, cpu));
             }
             Event::ResetRequested(cause) => self.checks.state.resets.note_reset(cause, self.firmware, cpu, bus),
+            Event::ExceptionEntered { number, .. }
+                if is_beyond_alignment(cpu, number) && !self.checks.has_loose_table =>
+            {
+                self.checks.has_loose_table = true;
+                scrutiny.report(loosely_aligned_table(self.firmware, cpu, number), bus);
+            }
             Event::Reset if cpu.clock.instructions > 0 => self.judge_start_up(cpu, bus),
             Event::MisalignedVectorTable { address, pc } => {
                 if let Some(finding) = self.misaligned_vector_table(address, pc) {

@@ -16,8 +16,10 @@ mod firmware;
 pub mod map;
 mod npu;
 mod npu_extents;
+pub mod operands;
 mod run;
 mod sanitize;
+pub mod stacks;
 
 pub use check::{check_layout, is_about_the_image};
 pub use checks::{Checks, ChecksState, Scrutiny};

@@ -80,7 +80,7 @@ impl Profiler {
             phases: self.phases.clone(),
             functions,
             totals_are_complete: !tree.is_cut,
-            stacks: memory::stack_figures(&self.stacks.all, firmware),
+            stacks: memory::stack_figures(&self.stacks.all, firmware, target),
             heap: self.heap.figures(firmware, target),
             sizes: memory::sizes(firmware),
             npu_jobs: self.jobs.figures(mac_units, &detail.layers),

@@ -1,9 +1,9 @@
 //! How much memory the firmware takes: its sections, its stacks and its heap.
 
 use super::figures::{HeapFigures, Sizes, StackFigures};
-use super::follow::stacks::StackExtent;
 use super::target::Target;
 use crate::diagnose::FirmwareInfo;
+use crate::diagnose::stacks::{Evidence, Stack};
 
 /// The heap is searched in pieces of this size, none of which is partly touched.
 const PAGE: u64 = 4096;
@@ -52,18 +52,19 @@ impl Break {
     }
 }
 
-pub fn stack_figures(stacks: &[StackExtent], firmware: &FirmwareInfo) -> Vec<StackFigures> {
-    let areas: Vec<_> = stacks.iter().map(|stack| firmware.stack_holding(stack.top)).collect();
-    let figures = stacks.iter().zip(&areas).map(|(stack, area)| {
+pub fn stack_figures(stacks: &[Stack], firmware: &FirmwareInfo, target: &Target) -> Vec<StackFigures> {
+    let holders: Vec<_> = stacks.iter().map(|stack| firmware.stack_holding(stack.top)).collect();
+    let figures = stacks.iter().zip(&holders).map(|(stack, holder)| {
+        let bounds = stack.bounds(stack.top, firmware, &target.machine.bus.memory, None);
         // Task stacks often lie in one array or in a heap, whose size is not theirs.
-        let is_shared = areas.iter().filter(|other| *other == area).count() != 1;
-        let own = if is_shared { None } else { area.as_ref() };
-        let name = match (own, area) {
-            (Some(own), _) => own.name.clone(),
-            (None, Some(shared)) => format!("{}+{:#x}", shared.name, u64::from(stack.top) - shared.range.start),
-            (None, None) => format!("the stack below {:#010x}", stack.top),
+        let is_shared = holders.iter().filter(|other| *other == holder).count() != 1;
+        let name = match holder {
+            Some(shared) if is_shared => format!("{}+{:#x}", shared.name, u64::from(stack.top) - shared.range.start),
+            Some(own) => own.name.clone(),
+            None => format!("the stack below {:#010x}", stack.top),
         };
-        let size = own.map(|area| area.range.end - area.range.start);
+        let own = bounds.filter(|bounds| bounds.evidence != Evidence::Image || !is_shared);
+        let size = own.map(|bounds| bounds.area.range.end - bounds.area.range.start);
         StackFigures { name, top: stack.top, peak_bytes: (stack.top - stack.lowest).into(), size }
     });
     figures.collect()

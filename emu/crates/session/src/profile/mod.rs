@@ -17,6 +17,7 @@ mod program;
 mod session;
 pub mod show;
 mod source;
+mod stack_moves;
 mod target;
 
 pub use compare::{Build, Comparison, Gates, Output, Threshold};

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use emu_base::{Error, units};
 
+use super::stack_moves::StackMoves;
 use crate::diagnose::FirmwareInfo;
 use crate::image::Symbol;
 
@@ -56,7 +57,7 @@ pub struct Program {
     pub functions: Vec<Function>,
     /// The first is the one in force at reset.
     pub phases: Vec<String>,
-    pub main_stack: Option<Range<u64>>,
+    stack_moves: StackMoves,
     /// Where each stretch of addresses starts, at every alias of its memory, and whose it is.
     zones: Vec<(u32, FunctionId)>,
 }
@@ -74,8 +75,8 @@ impl Program {
             }
             functions.push(Function { symbol: Some(symbol.clone()), extent, ..Function::default() });
         }
-        let main_stack = firmware.main_stack().map(|area| area.range);
-        let mut program = Self { functions, phases: Vec::new(), main_stack, zones: zones.into_iter().collect() };
+        let stack_moves = StackMoves::of(firmware);
+        let mut program = Self { functions, phases: Vec::new(), stack_moves, zones: zones.into_iter().collect() };
         let entry = |name| firmware.symbol(name).and_then(|symbol| program.entered_at(symbol.address));
         let main = entry("main");
         let grower = HEAP_GROWERS.into_iter().find_map(entry);
@@ -93,6 +94,11 @@ impl Program {
             program.begin_phase(&phase.name, &starts)?;
         }
         Ok(program)
+    }
+
+    /// Whether the code before `next`, which has set the stack pointer, worked `sp` out from the old one, `from`.
+    pub fn is_derived(&self, next: u32, from: u32, sp: u32) -> bool {
+        self.stack_moves.is_derived(next, from, sp)
     }
 
     pub fn zone_starts(&self) -> impl Iterator<Item = u32> {

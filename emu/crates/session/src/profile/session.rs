@@ -12,6 +12,7 @@ use super::program::Program;
 use super::target::Target;
 use super::{Detail, Phase, Profile, Profiler, show};
 use crate::diagnose::map::MemoryMap;
+use crate::diagnose::stacks::limit_in_force;
 use crate::outputs::MemoryDump;
 use crate::{Session, Verdict};
 
@@ -23,6 +24,7 @@ impl Observer for Profiler {
     fn event(&mut self, event: &Event, core: &Core, _bus: &mut Bus) {
         match event {
             Event::Reset if let Some(flow) = core.flow() => self.note_reset(flow),
+            Event::ExceptionReturned { .. } => self.stack_limit = core.cpu().map(limit_in_force),
             Event::Slept { cycles } => self.note_sleep(*cycles),
             Event::NpuJob(job) => self.note_job(job),
             _ => {}

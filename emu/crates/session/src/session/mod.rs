@@ -203,7 +203,7 @@ impl Session {
     /// The host has changed the core's course, so what the checks have seen no longer leads here.
     pub fn note_interference(&mut self) {
         self.machine.core.note_interference();
-        self.checks.note_interference(&self.setup.firmware(), &self.machine);
+        self.checks.note_interference(&self.machine);
     }
 
     /// Whether the sanitizer is on and there has been an error.

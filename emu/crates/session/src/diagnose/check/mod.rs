@@ -4,6 +4,7 @@
 //! [`StartUp`], so that it does not matter which library it comes from or what it calls its tables.
 
 mod attributes;
+mod constructors;
 mod npu;
 mod placement;
 mod references;
@@ -15,7 +16,7 @@ mod verdicts;
 use emu_base::finding::{Code, Finding};
 pub use start_up::StartUp;
 pub use thread_local::{THREAD_POINTER_READER, check_thread_pointer};
-pub use vectors::ALIGNMENT as VECTOR_TABLE_ALIGNMENT;
+pub use vectors::{ALIGNMENT as VECTOR_TABLE_ALIGNMENT, is_beyond_alignment, loosely_aligned_table};
 pub use verdicts::{is_left_alone, is_main_bss};
 
 use super::FirmwareInfo;
@@ -31,6 +32,8 @@ pub fn is_about_the_image(finding: &Finding) -> bool {
         Code::SectionNotCleared,
         Code::StartupClobber,
         Code::TlsOverlap,
+        Code::ConstructorsNotRun,
+        Code::StackMisaligned,
         Code::VectorTableMisaligned,
     ]
     .contains(&finding.code)

@@ -10,7 +10,9 @@ use emu_machine::{BadState, ensure};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::constructors::Constructors;
 use super::thread_local::check_thread_pointer;
+use super::vectors::misaligned_stack;
 use super::verdicts::judge;
 use crate::diagnose::firmware::{FirmwareInfo, span};
 
@@ -54,6 +56,8 @@ pub struct StartUp {
     /// The instruction count at which it gives up.
     budget: u64,
     sweeps: Vec<Sweep>,
+    #[serde(default)]
+    constructors: Constructors,
     /// The latest sweep of each store instruction.
     #[serde(skip)]
     latest: FxHashMap<u32, usize>,
@@ -63,7 +67,13 @@ impl StartUp {
     /// Every instruction that it watches is interpreted, so it watches at most `budget` of them.
     pub fn new(firmware: &FirmwareInfo, budget: u64) -> Self {
         let main = firmware.images().next().and_then(|image| image.symbols().named("main")).map(|main| main.address);
-        Self { main, budget, sweeps: Vec::new(), latest: FxHashMap::default() }
+        Self {
+            main,
+            budget,
+            sweeps: Vec::new(),
+            constructors: Constructors::of(firmware),
+            latest: FxHashMap::default(),
+        }
     }
 
     /// Notes a step, and says whether it is the last one to be watched.
@@ -76,6 +86,7 @@ impl StartUp {
                 cpu.clock.instructions,
             );
         }
+        self.constructors.step(step, cpu);
         Some(cpu.pc) == self.main || self.is_spent(cpu.clock.instructions)
     }
 
@@ -115,7 +126,10 @@ impl StartUp {
     /// Start-up that has not reached `main` is judged only by what more time could not mend.
     pub fn judge(self, firmware: &FirmwareInfo, cpu: &Cpu, bus: &mut Bus) -> Vec<Finding> {
         let reached_main = Some(cpu.pc) == self.main;
+        let at_main =
+            reached_main.then(|| [self.constructors.judge(firmware, cpu.pc), misaligned_stack(firmware, cpu)]);
         let mut found = self.judge_stores(firmware, reached_main, bus);
+        found.extend(at_main.into_iter().flatten().flatten());
         if found.iter().all(|finding| finding.code != Code::TlsOverlap) {
             found.extend(check_thread_pointer(firmware, cpu, bus));
         }

@@ -2,20 +2,28 @@
 
 use emu_base::finding::{Code, Finding};
 use emu_isa::{Op, SystemOp};
-use emu_machine::cpu::Reg;
+use emu_machine::cpu::system::number;
+use emu_machine::cpu::{Cpu, Reg};
 
 use crate::diagnose::firmware::FirmwareInfo;
 use crate::diagnose::run::exception_name;
 
 /// VTOR has no bits below this.
 pub const ALIGNMENT: u32 = 128;
+/// How many places in a segment that hold the entry point are looked at.
+const MAX_CANDIDATES: usize = 64;
 
 pub fn check(firmware: &FirmwareInfo) -> Vec<Finding> {
     let table = firmware.platform.cpu.init_svtor;
     let words = firmware.loaded_word(table).zip(firmware.loaded_word(table.wrapping_add(4)));
     match words {
         Some((sp, reset)) if is_entry_point(firmware, reset & !1) => entries(firmware, table, sp, reset & !1),
-        _ => vec![missing(firmware, table, words)],
+        _ => {
+            let linked = table_elsewhere(firmware).map(|(_, linked)| linked);
+            let aligned = linked.filter(|linked| linked.is_multiple_of(ALIGNMENT));
+            let loose = aligned.and_then(|linked| too_large_for_alignment(firmware, linked));
+            [missing(firmware, table, words)].into_iter().chain(loose).collect()
+        }
     }
 }
 
@@ -36,21 +44,29 @@ fn is_stack_top(firmware: &FirmwareInfo, sp: u32) -> bool {
     firmware.platform.memory_at(sp.wrapping_sub(4)).is_some_and(|(memory, _)| !memory.read_only)
 }
 
-/// Where the image has a stack pointer followed by its entry point.
+/// Where the image has a stack pointer followed by its entry point: as it is stored, and as it is linked.
 fn table_elsewhere(firmware: &FirmwareInfo) -> Option<(u32, u32)> {
-    firmware.images().find_map(|image| {
-        let entry = (image.entry? | 1).to_le_bytes();
-        image.segments.iter().find_map(|segment| {
+    let mut candidates = Vec::new();
+    for image in firmware.images() {
+        let Some(entry) = image.entry.map(|entry| (entry | 1).to_le_bytes()) else { continue };
+        // On the wrong platform the stack may be in no memory, but the image still has a name for it.
+        let is_named = |sp: u32| image.symbols().labels().any(|label| label.address == sp);
+        let is_stack = |sp: u32| is_stack_top(firmware, sp) || sp != 0 && sp.is_multiple_of(4) && is_named(sp);
+        for segment in &image.segments {
             let bytes = image.segment_bytes(segment);
-            let mut starts = memchr::memmem::find_iter(bytes, &entry).filter_map(|at| at.checked_sub(4));
-            // On the wrong platform the stack may be in no memory, but the image still has a name for it.
-            let is_stack = |sp| is_stack_top(firmware, sp) || image.symbols().labels().any(|label| label.address == sp);
-            let start = starts
-                .find(|&at| bytes[at..].first_chunk().is_some_and(|sp| is_stack(u32::from_le_bytes(*sp))))?
-                as u32;
-            Some((segment.load_address.wrapping_add(start), segment.run_address.wrapping_add(start)))
-        })
-    })
+            let starts = memchr::memmem::find_iter(bytes, &entry).filter_map(|at| at.checked_sub(4));
+            for at in starts.take(MAX_CANDIDATES) {
+                let linked = segment.run_address.wrapping_add(at as u32);
+                // A segment may start with the ELF file's own header, which has the entry point too.
+                let is_content = image.sections.is_empty() || image.word_at(linked).is_some();
+                if is_content && bytes[at..].first_chunk().is_some_and(|sp| is_stack(u32::from_le_bytes(*sp))) {
+                    candidates.push((segment.load_address.wrapping_add(at as u32), linked));
+                }
+            }
+        }
+    }
+    // A boot header may repeat the first two vectors.
+    candidates.iter().find(|(stored, _)| stored.is_multiple_of(ALIGNMENT)).or(candidates.first()).copied()
 }
 
 fn missing(firmware: &FirmwareInfo, table: u32, words: Option<(u32, u32)>) -> Finding {
@@ -71,7 +87,9 @@ fn missing(firmware: &FirmwareInfo, table: u32, words: Option<(u32, u32)>) -> Fi
     let finding = finding.note(format!("the image's table is {}, loaded at {stored:#010x}", firmware.data(linked)));
     if stored.is_multiple_of(ALIGNMENT) {
         let parameter = if firmware.platform.cpu.trustzone { "INITSVTOR" } else { "INITNSVTOR" };
-        finding.help(format!("link it at {table:#010x}, or give --vector-table {stored:#x} (for an FVP, {parameter})"))
+        let option = format!("--vector-table {stored:#x} (for an FVP, {parameter})");
+        finding
+            .help(format!("link it at {table:#010x}, start from the boot loader that it is made for, or give {option}"))
     } else {
         let help = format!(
             "a table must be aligned to at least {ALIGNMENT} bytes; put it first in the memory at {table:#010x}"
@@ -100,7 +118,7 @@ fn sets_own_stack(firmware: &FirmwareInfo, reset: u32) -> bool {
 
 fn entries(firmware: &FirmwareInfo, table: u32, sp: u32, reset: u32) -> Vec<Finding> {
     let invalid = |message: String| Finding::error(Code::VectorTableInvalid, message);
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(too_large_for_alignment(firmware, table));
     if !is_stack_top(firmware, sp) && !sets_own_stack(firmware, reset) {
         let message =
             format!("the initial stack pointer is {sp:#010x}, and {} has no RAM below it", firmware.platform.name);
@@ -130,4 +148,61 @@ fn entries(firmware: &FirmwareInfo, table: u32, sp: u32, reset: u32) -> Vec<Find
             .push(invalid(message).help("in assembly, mark the handler with `.thumb_func` or `.type NAME, %function`"));
     }
     found
+}
+
+/// The architecture wants a table aligned to the size of all the vectors that the core has, so that the core may
+/// combine VTOR and a vector's offset without adding them.
+fn required_alignment(firmware: &FirmwareInfo) -> u32 {
+    (4 * u32::from(number::FIRST_IRQ + firmware.platform.cpu.irq_count)).next_power_of_two().max(ALIGNMENT)
+}
+
+fn loose_alignment(firmware: &FirmwareInfo, table: u32, message: String) -> Finding {
+    let (has, needs) = (1u64 << table.trailing_zeros(), required_alignment(firmware));
+    Finding::warning(Code::VectorTableMisaligned, message)
+        .note(format!("the table is aligned to {has} bytes, and the core's vectors need {needs}"))
+        .note("emu adds the offset to VTOR, but a chip may fetch another vector")
+        .help(format!("align the table to {needs} bytes; a boot header before it must then be as large"))
+}
+
+/// A table with interrupts that lie beyond its alignment.
+fn too_large_for_alignment(firmware: &FirmwareInfo, table: u32) -> Option<Finding> {
+    let (object, _) = firmware.object_at(table).filter(|(_, range)| range.start == u64::from(table))?;
+    let size = object.size.min(required_alignment(firmware));
+    let message = format!("the vector table {} is aligned too loosely for VTOR", firmware.data(table));
+    (!table.is_multiple_of(size.next_power_of_two())).then(|| loose_alignment(firmware, table, message))
+}
+
+/// Whether the offset of the exception that was just taken shares a bit with VTOR.
+#[inline]
+pub fn is_beyond_alignment(cpu: &Cpu, exception: u16) -> bool {
+    cpu.vector_table(cpu.security()) & (4 * u32::from(exception)) != 0
+}
+
+pub fn loosely_aligned_table(firmware: &FirmwareInfo, cpu: &Cpu, exception: u16) -> Finding {
+    let table = cpu.vector_table(cpu.security());
+    let (name, place) = (exception_name(firmware, exception), firmware.data(table));
+    loose_alignment(
+        firmware,
+        table,
+        format!("{name} is taken with VTOR at {place}, which is aligned too loosely for it"),
+    )
+}
+
+/// For a core that is entering `main`.
+pub fn misaligned_stack(firmware: &FirmwareInfo, cpu: &Cpu) -> Option<Finding> {
+    let sp = cpu.reg(Reg::SP);
+    if sp.is_multiple_of(8) {
+        return None;
+    }
+    let message = format!("main is entered with SP = {sp:#010x}, which is not aligned to 8 bytes");
+    let finding = Finding::error(Code::StackMisaligned, message).note(
+        "compiled code counts on that, for instance to find a double or a 64-bit integer among printf's arguments",
+    );
+    let Some(initial) = firmware.initial_stack_pointer().filter(|initial| !initial.is_multiple_of(8)) else {
+        return Some(finding);
+    };
+    let labels = firmware.images().flat_map(|image| image.symbols().labels());
+    let name = labels.filter(|label| label.address == initial).map(|label| format!(" ({})", label.name)).next();
+    let note = format!("the initial stack pointer is {initial:#010x}{}", name.unwrap_or_default());
+    Some(finding.note(note).help("align the top of the stack to 8 bytes"))
 }

@@ -1,21 +1,35 @@
 //! `--sanitize`: checks every access of unmodified firmware against what is known of the memory it touches.
 
+mod allocators;
+mod detours;
+mod frames;
+mod heap;
+mod loans;
+mod lost_writes;
 mod npu;
+mod null;
+mod overflow;
 mod shadow;
 mod stack;
 
 use std::ops::Range;
 
-use emu_base::finding::{Code, Finding};
+use emu_base::finding::{Code, Finding, Severity};
 use emu_machine::bus::{Bus, Direction, Event};
 use emu_machine::cpu::{Access, Cpu};
 use emu_machine::machine::Step;
+use heap::Heap;
+use loans::Loans;
 use npu::Sharing;
-use shadow::{CACHED, DIRTY, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
-use stack::StackChecks;
+use null::{NULL_PAGE, NullChecks, VTOR, VTOR_NS};
 #[cfg(feature = "unicorn")]
-pub use stack::heap_meets_stack;
-pub use stack::{GROW_STACK_HELP, next_obstacle};
+pub use overflow::heap_meets_stack;
+pub use overflow::{GROW_STACK_HELP, next_obstacle};
+use shadow::{
+    CACHED, DIRTY, Flags, LENT, LOST, NPU_READS, NPU_WRITES, OFF_LIMITS, RETURN_ADDRESS, STALE, Shadow, UNINITIALISED,
+    WRITTEN,
+};
+use stack::{StackChecks, is_fault};
 
 use super::check::{THREAD_POINTER_READER, check_thread_pointer, is_left_alone, is_main_bss};
 use super::firmware::{FirmwareInfo, span};
@@ -26,14 +40,47 @@ const THREAD_POINTER_CHECKS: u32 = 16;
 /// No instruction is at an odd address.
 const NOWHERE: u32 = 1;
 
+/// The flags that a write takes away, and those that call for a look at a read or at a write.
+const CLEARED_BY_WRITE: Flags = UNINITIALISED | STALE | LOST | LENT;
+const NOTABLE_TO_READ: Flags = UNINITIALISED | NPU_WRITES | STALE | LOST | LENT | OFF_LIMITS;
+const NOTABLE_TO_WRITE: Flags = NPU_READS | NPU_WRITES | RETURN_ADDRESS | OFF_LIMITS;
+
 pub struct Sanitizer {
     /// For the caller to take.
     pub findings: Vec<Finding>,
-    shadow: Shadow,
+    tools: Tools,
     stacks: StackChecks,
+    /// The stack pointer, until the stacks are followed.
+    first_sp: u32,
     sharing: Sharing,
+    null: NullChecks,
+    /// The run was cut short, so a verdict that is still open lacks its evidence.
+    has_found_error: bool,
     thread_pointer_reader: u32,
     thread_pointer_checks: u32,
+}
+
+/// What the stack checks work with besides their own state.
+struct Tools {
+    findings: Vec<Finding>,
+    shadow: Shadow,
+    loans: Loans,
+    heap: Heap,
+    /// Whether memory that counts as written really has been.
+    knows_past: bool,
+}
+
+impl Tools {
+    fn note_written(&mut self, firmware: &FirmwareInfo, range: Range<u64>) {
+        self.shadow.change(firmware, range, CLEARED_BY_WRITE | DIRTY | RETURN_ADDRESS, WRITTEN);
+    }
+
+    /// Drops all that refers to a frame.
+    fn forget_frames(&mut self) {
+        self.loans = Loans::default();
+        self.heap.allocators.forget_calls();
+        self.heap.forget_blocks(&mut self.shadow);
+    }
 }
 
 /// The state of the machine just after an instruction, for putting a finding into words.
@@ -58,6 +105,28 @@ impl Scene<'_, '_> {
         format!("{verb} {}", self.firmware.data(access.address))
     }
 
+    /// The function that the instruction at `address` is in, or failing that the address.
+    fn function(&self, address: u32) -> String {
+        self.firmware.function_at(address).map_or(format!("the code at {address:#010x}"), |f| f.demangled().into())
+    }
+
+    /// Whether the user wants findings with this code.
+    fn reports(&self, code: Code) -> bool {
+        !self.bus.signals.is_allowed(code)
+    }
+
+    /// Whether a store there may stay in the data cache, which the TCMs do not pass through.
+    fn is_written_back(&self, address: u32) -> bool {
+        let memory = self.firmware.platform.memory_at(address);
+        self.cpu.is_written_back(address)
+            && memory.is_some_and(|(memory, _)| !["itcm", "dtcm"].contains(&&*memory.name))
+    }
+
+    /// For an instruction that has just called a function.
+    fn traced_from_call(&self, finding: Finding) -> Finding {
+        finding.traced(self.firmware, self.cpu, &self.bus.memory)
+    }
+
     fn traced(&self, finding: Finding) -> Finding {
         finding.traced_from(self.at, self.firmware, self.cpu, &self.bus.memory)
     }
@@ -75,26 +144,30 @@ impl Sanitizer {
         let initial =
             empty.map(|section| (section.run_range(), UNINITIALISED)).chain(loaded.map(|range| (range, WRITTEN)));
         let initial = initial.map(|(range, flags)| (firmware.canonical_range(&range), flags));
-        Self::with_shadow(Shadow::new(initial.collect()), firmware, cpu)
+        Self::with_memory(Shadow::new(initial.collect()), Heap::new(firmware, true), firmware, cpu)
     }
 
     /// For a run whose past is not known. All memory counts as written, so that nothing is reported without cause.
     pub fn in_mid_run(firmware: &FirmwareInfo, cpu: &Cpu) -> Self {
         const CCR: u32 = 0xE000_ED14;
         const CCR_DC: u32 = 1 << 16;
-        let mut sanitizer = Self::with_shadow(Shadow::new(vec![(0..1 << 32, WRITTEN)]), firmware, cpu);
-        sanitizer.stacks.is_painted = true;
+        let mut sanitizer =
+            Self::with_memory(Shadow::new(vec![(0..1 << 32, WRITTEN)]), Heap::new(firmware, false), firmware, cpu);
+        sanitizer.tools.knows_past = false;
         if cpu.peek_system_register(CCR).is_some_and(|ccr| ccr & CCR_DC != 0) {
             sanitizer.sharing.cache_flags = CACHED | DIRTY;
         }
         sanitizer
     }
 
-    fn with_shadow(shadow: Shadow, firmware: &FirmwareInfo, cpu: &Cpu) -> Self {
+    fn with_memory(shadow: Shadow, heap: Heap, firmware: &FirmwareInfo, cpu: &Cpu) -> Self {
         Self {
             findings: Vec::new(),
-            shadow,
-            stacks: StackChecks::new(firmware, cpu),
+            tools: Tools { findings: Vec::new(), shadow, loans: Loans::default(), heap, knows_past: true },
+            stacks: StackChecks::default(),
+            first_sp: cpu.r[13],
+            null: NullChecks::default(),
+            has_found_error: false,
             sharing: Sharing::default(),
             thread_pointer_reader: firmware.symbol(THREAD_POINTER_READER).map_or(NOWHERE, |reader| reader.address),
             thread_pointer_checks: 0,
@@ -104,7 +177,11 @@ impl Sanitizer {
     /// Most instructions are of no interest.
     #[inline(always)]
     pub fn can_ignore(&self, step: &Step, cpu: &Cpu) -> bool {
-        step.accesses.is_empty() && cpu.pc != self.thread_pointer_reader && self.stacks.can_ignore(step, cpu)
+        step.accesses.is_empty()
+            && self.stacks.is_steady(cpu)
+            && !self.tools.loans.is_following()
+            && !self.tools.heap.allocators.may_watch(cpu.pc)
+            && cpu.pc != self.thread_pointer_reader
     }
 
     #[inline(never)]
@@ -113,15 +190,78 @@ impl Sanitizer {
             self.check_thread_pointer(firmware, cpu, bus);
         }
         let scene = &Scene { firmware, cpu, bus, at: step.address };
-        self.stacks.step(scene, step, &mut self.shadow, &mut self.findings);
+        self.begin_stacks(scene);
+        if (self.null.has_suspect() || self.tools.heap.has_suspect()) && !self.stacks.is_at(cpu) {
+            self.judge_suspects(scene);
+        }
+        if self.tools.loans.is_following() && step.executed {
+            self.tools.findings.extend(self.tools.loans.follow(scene, step, &mut self.stacks));
+        }
+        let pushed = self.stacks.step(scene, step, &mut self.tools);
         for access in step.accesses {
-            let (clear, set, forbidden) = match access.direction {
-                Direction::Read => (0, self.sharing.cache_flags & CACHED, UNINITIALISED | NPU_WRITES | STALE),
-                Direction::Write => (UNINITIALISED | STALE, WRITTEN | self.sharing.cache_flags, NPU_READS | NPU_WRITES),
-            };
-            let flags = self.shadow.touch(firmware, access.address, access.size.into(), clear, set) & forbidden;
-            if flags != 0 {
-                self.look_into(scene, access, flags);
+            self.check_access(scene, step, access);
+        }
+        if let Some(slot) = pushed {
+            self.stacks.guard(scene, slot, &mut self.tools);
+        }
+        let Tools { findings, shadow, heap, .. } = &mut self.tools;
+        if heap.allocators.may_watch(cpu.pc) {
+            findings.extend(heap.follow(scene, &self.stacks, shadow));
+        }
+        if !findings.is_empty() {
+            self.hand_over(scene);
+        }
+    }
+
+    #[inline(always)]
+    fn begin_stacks(&mut self, scene: &Scene) {
+        if !self.stacks.has_begun() {
+            self.stacks.begin(scene, self.first_sp, &mut self.tools);
+        }
+    }
+
+    #[inline(always)]
+    fn check_access(&mut self, scene: &Scene, step: &Step, access: &Access) {
+        let Tools { findings, shadow, loans, .. } = &mut self.tools;
+        let (address, size) = (access.address, access.size.into());
+        if address < NULL_PAGE {
+            findings.extend(self.null.check(scene, step, access, &self.stacks, shadow));
+        }
+        let flags = if access.direction == Direction::Read {
+            if address == VTOR || address == VTOR_NS {
+                self.null.note_vtor_read(&self.stacks);
+            }
+            shadow.touch(scene.firmware, address, size, 0, self.sharing.cache_flags & CACHED) & NOTABLE_TO_READ
+        } else {
+            let set = WRITTEN | self.sharing.cache_flags;
+            let flags = shadow.touch(scene.firmware, address, size, CLEARED_BY_WRITE, set);
+            for word in words_of(step, access) {
+                loans.note_store(scene, step.op, word, &self.stacks, shadow);
+            }
+            flags & NOTABLE_TO_WRITE
+        };
+        if flags != 0 {
+            self.look_into(scene, step, access, flags);
+        }
+    }
+
+    /// The code that made the accesses has made a call, returned or faulted.
+    #[cold]
+    fn judge_suspects(&mut self, scene: &Scene) {
+        self.tools.findings.extend(self.null.verdict(scene));
+        self.tools.findings.extend(self.tools.heap.verdict());
+    }
+
+    #[cold]
+    fn hand_over(&mut self, scene: &Scene) {
+        let is_error = |finding: &Finding| finding.severity == Severity::Error && scene.reports(finding.code);
+        // What one instruction does wrong after its first mistake follows from that.
+        for finding in self.tools.findings.drain(..) {
+            self.has_found_error |= is_error(&finding);
+            let is_last = is_error(&finding);
+            self.findings.push(finding);
+            if is_last {
+                break;
             }
         }
     }
@@ -135,62 +275,114 @@ impl Sanitizer {
         }
     }
 
-    #[cold]
-    fn look_into(&mut self, scene: &Scene, access: &Access, flags: u8) {
-        let finding = match flags {
-            UNINITIALISED => self.uninitialised_read(scene, access),
-            _ => self.sharing.judge_access(scene, access, flags, &mut self.shadow),
+    #[inline(never)]
+    fn look_into(&mut self, scene: &Scene, step: &Step, access: &Access, flags: Flags) {
+        let Tools { findings, shadow, loans, heap, .. } = &mut self.tools;
+        let bytes = span(access.address, access.size.into());
+        if flags & LENT != 0 {
+            for word in words_of(step, access) {
+                if shadow.touch(scene.firmware, word.0, 1, 0, 0) & LENT != 0 {
+                    loans.note_load(scene, step.op, word, &self.stacks);
+                }
+            }
+        }
+        if flags & OFF_LIMITS != 0 && !heap.allocators.is_at_work(scene.cpu, &self.stacks) {
+            findings.extend(heap.judge_access(scene, step, access, &self.stacks, shadow));
+        }
+        if flags & RETURN_ADDRESS != 0 && !self.stacks.note_write_to_return_address(scene, access) {
+            shadow.change(scene.firmware, bytes.clone(), RETURN_ADDRESS, 0);
+        }
+        if flags & LOST != 0
+            && let Some(address) = shadow.find(scene.firmware, bytes, LOST, LOST)
+        {
+            let is_cached = scene.is_written_back(address);
+            let reader = if is_cached { scene.firmware.code(scene.at) } else { String::new() };
+            findings.extend(self.sharing.lost_writes.judge_read(scene, &reader, address, shadow));
+        }
+        let shared = flags & (NPU_READS | NPU_WRITES | STALE);
+        let finding = if shared != 0 {
+            self.sharing.judge_access(scene, access, shared, shadow)
+        } else if flags & UNINITIALISED != 0 {
+            self.uninitialised_read(scene, access)
+        } else {
+            None
         };
-        self.findings.extend(finding.map(|finding| scene.traced(finding)));
+        self.tools.findings.extend(finding.map(|finding| scene.traced(finding)));
     }
 
     fn uninitialised_read(&mut self, scene: &Scene, access: &Access) -> Option<Finding> {
-        let firmware = scene.firmware;
+        let (firmware, shadow) = (scene.firmware, &mut self.tools.shadow);
         // A wide load may run over the end of what it wants.
         let bytes = span(access.address, access.size.into());
-        self.shadow
-            .find(firmware, bytes.clone(), UNINITIALISED, UNINITIALISED)
-            .filter(|&first| first == access.address)?;
+        shadow.find(firmware, bytes.clone(), UNINITIALISED, UNINITIALISED).filter(|&first| first == access.address)?;
         let section = firmware.section_at(access.address)?;
         let object = firmware.object_at(access.address).map(|(_, range)| range);
         let has_no_names = || firmware.objects_in(section, section.run_range()).next().is_none();
         let is_due = firmware.copied_from(section).is_some() || is_main_bss(section);
         // Elsewhere, a buffer that is partly written is in use, and copying its padding is no mistake.
         let is_mistake = match &object {
-            Some(object) => is_due || self.shadow.find(firmware, object.clone(), WRITTEN, WRITTEN).is_none(),
+            Some(object) => is_due || shadow.find(firmware, object.clone(), WRITTEN, WRITTEN).is_none(),
             None => is_due && has_no_names(),
         };
-        self.shadow.change(firmware, object.unwrap_or(bytes), UNINITIALISED, 0);
+        shadow.change(firmware, object.unwrap_or(bytes), UNINITIALISED, 0);
         let (deed, help) = match section.load_address {
             Some(_) => ("copied", "add it to the copy table or the range that start-up copies"),
             None => ("cleared", "add it to the zero table or the range that start-up clears, or call it .noinit"),
         };
         let what = format!("{}, which nothing has initialised", scene.describe(access));
         let note = format!("start-up has not {deed} that part of {}", section.name);
-        (is_mistake && !scene.bus.signals.is_allowed(Code::UninitialisedRead))
+        (is_mistake && scene.reports(Code::UninitialisedRead))
             .then(|| scene.error(Code::UninitialisedRead, what).note(note).help(help))
     }
 
     pub fn event(&mut self, firmware: &FirmwareInfo, event: &Event, cpu: &Cpu, bus: &Bus) {
         let scene = &Scene { firmware, cpu, bus, at: cpu.pc };
-        self.stacks.event(scene, event, &mut self.shadow, &mut self.findings);
-        match event {
-            Event::ExternalWrite { address, length } => self.note_written(firmware, span(*address, *length)),
-            Event::ExceptionEntered { frame, .. } => self.note_written(firmware, span(*frame, 0x20)),
-            _ => self.findings.extend(self.sharing.event(scene, event, &mut self.shadow)),
+        match *event {
+            Event::ExternalWrite { address, length } => self.note_written(firmware, span(address, length)),
+            Event::ExceptionEntered { .. } | Event::ExceptionReturned { .. } => {
+                if matches!(*event, Event::ExceptionEntered { number, .. } if is_fault(number)) {
+                    self.judge_suspects(scene);
+                }
+                self.begin_stacks(scene);
+                self.stacks.event(scene, event, &mut self.tools);
+            }
+            _ => self.findings.extend(self.sharing.event(scene, event, &mut self.tools.shadow)),
+        }
+        if matches!(event, Event::Reset) {
+            self.forget_stacks(cpu);
+        }
+        if !self.tools.findings.is_empty() {
+            self.hand_over(scene);
         }
     }
 
     pub fn note_written(&mut self, firmware: &FirmwareInfo, range: Range<u64>) {
-        self.shadow.change(firmware, range, UNINITIALISED | STALE | DIRTY, WRITTEN);
+        self.tools.note_written(firmware, range);
     }
 
     /// The host may have changed the stack pointer.
-    pub fn forget_stacks(&mut self, firmware: &FirmwareInfo, cpu: &Cpu) {
-        self.stacks.restart(firmware, cpu);
+    pub fn forget_stacks(&mut self, cpu: &Cpu) {
+        self.stacks = StackChecks::default();
+        self.first_sp = cpu.r[13];
+        self.null = NullChecks::default();
+        self.tools.forget_frames();
     }
 
-    pub fn conclude(&mut self) {
-        self.findings.extend(self.stacks.end_excursion());
+    /// Gives the verdicts that were waiting for more evidence.
+    pub fn conclude(&mut self, firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) {
+        let scene = &Scene { firmware, cpu, bus, at: cpu.pc };
+        if !self.has_found_error {
+            self.judge_suspects(scene);
+            self.tools.findings.extend(self.stacks.open_verdict(scene));
+            self.hand_over(scene);
+        }
     }
+}
+
+/// The address of each whole word of an access, and its place among those that the instruction moves.
+#[inline(always)]
+fn words_of(step: &Step, access: &Access) -> impl Iterator<Item = (u32, u32)> + use<> {
+    let (first, address) = (step.accesses[0].address, access.address);
+    let addresses = (0..u32::from(access.size) / 4).map(move |word| address.wrapping_add(4 * word));
+    addresses.map(move |address| (address, address.wrapping_sub(first) / 4))
 }

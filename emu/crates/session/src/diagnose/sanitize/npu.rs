@@ -13,17 +13,19 @@ use npu_model::{Job, Role};
 use rustc_hash::FxHashSet;
 
 use super::Scene;
-use super::shadow::{CACHED, DIRTY, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
+use super::lost_writes::LostWrites;
+use super::shadow::{CACHED, DIRTY, Flags, LOST, NPU_READS, NPU_WRITES, STALE, Shadow, UNINITIALISED, WRITTEN};
 use crate::diagnose::firmware::span;
 use crate::diagnose::npu::npu_region;
 
-const LINE: u64 = 32;
+const LINE: u64 = super::lost_writes::LINE as u64;
 const LINES_IN_CACHE: usize = 1024;
 
 #[derive(Default)]
 pub struct Sharing {
     /// What an access adds to the flags of its bytes: nothing while the cache is off.
-    pub cache_flags: u8,
+    pub cache_flags: Flags,
+    pub lost_writes: LostWrites,
     /// The latest job, and where it was started.
     job: Option<(Arc<Job>, u32)>,
     is_running: bool,
@@ -74,7 +76,7 @@ impl Sharing {
             Event::Reset => {
                 self.finish(scene, shadow);
                 self.maintain(scene, CacheEvent::Enabled(false), shadow);
-                shadow.clear_everywhere(CACHED | DIRTY | STALE);
+                shadow.clear_everywhere(CACHED | DIRTY | STALE | LOST);
             }
             Event::Cache(event) => self.maintain(scene, *event, shadow),
             _ => {}
@@ -84,16 +86,15 @@ impl Sharing {
 
     fn maintain(&mut self, scene: &Scene, event: CacheEvent, shadow: &mut Shadow) {
         let flags =
-            |clean: bool, invalidate: bool| (u8::from(clean) * DIRTY) | (u8::from(invalidate) * (CACHED | STALE));
+            |clean: bool, invalidate: bool| (Flags::from(clean) * DIRTY) | (Flags::from(invalidate) * (CACHED | STALE));
         match event {
             CacheEvent::Enabled(enabled) => self.cache_flags = flags(enabled, enabled) & !STALE,
             CacheEvent::Line { address, clean, invalidate } => {
-                shadow.change(
-                    scene.firmware,
-                    span(address & !(LINE as u32 - 1), LINE as u32),
-                    flags(clean, invalidate),
-                    0,
-                );
+                let line = address & !(LINE as u32 - 1);
+                if !clean {
+                    self.lost_writes.drop_line(scene, line, shadow);
+                }
+                shadow.change(scene.firmware, span(line, LINE as u32), flags(clean, invalidate), 0);
             }
             CacheEvent::SetWay { set, way, clean, invalidate } => {
                 let completes = |done: &mut FxHashSet<_>| {
@@ -102,7 +103,12 @@ impl Sharing {
                 };
                 match flags(clean && completes(&mut self.cleaned), invalidate && completes(&mut self.invalidated)) {
                     0 => {}
-                    flags => shadow.clear_everywhere(flags),
+                    flags => {
+                        if !clean {
+                            self.lost_writes.drop_all(scene, shadow);
+                        }
+                        shadow.clear_everywhere(flags);
+                    }
                 }
             }
         }
@@ -113,10 +119,11 @@ impl Sharing {
         let Scene { firmware, cpu, .. } = *scene;
         let mut unwritten = None;
         let mut dirty = None;
+        let mut lost = None;
         for usage in uses(job) {
             let range = usage.range.clone();
             if usage.is_write() {
-                shadow.change(firmware, range, UNINITIALISED | DIRTY, WRITTEN | NPU_WRITES);
+                shadow.change(firmware, range, UNINITIALISED | DIRTY | LOST, WRITTEN | NPU_WRITES);
                 continue;
             }
             let flags = shadow.change(firmware, range.clone(), 0, NPU_READS);
@@ -124,6 +131,10 @@ impl Sharing {
                 dirty = shadow
                     .find(firmware, range.clone(), DIRTY, DIRTY)
                     .map(|address| self.reads(scene, job, &usage, address));
+            }
+            if flags & LOST != 0 && lost.is_none() {
+                let address = shadow.find(firmware, range.clone(), LOST, LOST);
+                lost = address.and_then(|address| self.lost_writes.judge_read(scene, "the NPU", address, shadow));
             }
             // A DMA also moves padding, so only one that moves nothing else counts.
             let is_checked = usage.operation != "DMA" || flags & WRITTEN == 0;
@@ -148,7 +159,7 @@ impl Sharing {
             finding.note(note).help("clean it before the job starts, for instance in the driver's ethosu_flush_dcache")
         });
         let races = job.hazards.iter().map(|hazard| Finding { severity: Severity::Error, ..hazard_finding(hazard) });
-        unwritten.into_iter().chain(dirty).map(|finding| scene.traced(finding)).chain(races).collect()
+        unwritten.into_iter().chain(dirty).map(|finding| scene.traced(finding)).chain(lost).chain(races).collect()
     }
 
     /// The start of a message, and a note.
@@ -187,7 +198,7 @@ impl Sharing {
     }
 
     /// `flags` are those of the accessed bytes that rule the access out.
-    pub fn judge_access(&self, scene: &Scene, access: &Access, flags: u8, shadow: &mut Shadow) -> Option<Finding> {
+    pub fn judge_access(&self, scene: &Scene, access: &Access, flags: Flags, shadow: &mut Shadow) -> Option<Finding> {
         let (_, started_at) = self.job.as_ref()?;
         let (code, problem, help) = if flags & (NPU_READS | NPU_WRITES) != 0 {
             let problem =

@@ -1,21 +1,31 @@
-//! A byte of flags for each byte of RAM that the run touches, the same through every alias.
+//! Flags for each byte of RAM that the run touches, the same through every alias.
 
 use std::ops::Range;
 
 use crate::diagnose::firmware::{FirmwareInfo, intersection};
 
+pub type Flags = u16;
+
 /// The loader, the CPU, the host or the NPU has written it.
-pub const WRITTEN: u8 = 1 << 0;
+pub const WRITTEN: Flags = 1 << 0;
 /// It belongs to a variable that start-up may have been meant to initialise, and has not been written.
-pub const UNINITIALISED: u8 = 1 << 1;
+pub const UNINITIALISED: Flags = 1 << 1;
 /// The running NPU job reads it, or writes it.
-pub const NPU_READS: u8 = 1 << 2;
-pub const NPU_WRITES: u8 = 1 << 3;
+pub const NPU_READS: Flags = 1 << 2;
+pub const NPU_WRITES: Flags = 1 << 3;
 /// With the data cache on, the CPU has touched it since the last invalidation, or written it since the last clean.
-pub const CACHED: u8 = 1 << 4;
-pub const DIRTY: u8 = 1 << 5;
+pub const CACHED: Flags = 1 << 4;
+pub const DIRTY: Flags = 1 << 5;
 /// The NPU wrote it behind a line that may be in the cache.
-pub const STALE: u8 = 1 << 6;
+pub const STALE: Flags = 1 << 6;
+/// It was dirty when its line was invalidated.
+pub const LOST: Flags = 1 << 7;
+/// It is part of a return address in a frame.
+pub const RETURN_ADDRESS: Flags = 1 << 8;
+/// It is part of a pointer into a frame.
+pub const LENT: Flags = 1 << 9;
+/// It is a heap's, and in no block that is in use.
+pub const OFF_LIMITS: Flags = 1 << 10;
 
 const PAGE: usize = 4096;
 const UNSEEN: u32 = 0;
@@ -25,13 +35,33 @@ const NOT_RAM: u32 = 1;
 pub struct Shadow {
     /// For each page of the address space, an index into `pages`.
     index: Vec<u32>,
-    pages: Vec<[u8; PAGE]>,
+    pages: Vec<[Flags; PAGE]>,
     /// Canonical ranges, with the flags that they start with. A later one wins.
-    initial: Vec<(Range<u64>, u8)>,
+    initial: Vec<(Range<u64>, Flags)>,
+}
+
+/// Returns all the flags that any byte had before.
+#[inline(always)]
+fn update(bytes: &mut [Flags], clear: Flags, set: Flags) -> Flags {
+    let mut before = 0;
+    for flags in bytes {
+        before |= *flags;
+        *flags = *flags & !clear | set;
+    }
+    before
+}
+
+fn exchange(bytes: &mut [Flags], old: Flags, new: Flags) -> bool {
+    let mut has_any = false;
+    for flags in bytes.iter_mut().filter(|flags| **flags & old != 0) {
+        *flags = *flags & !old | new;
+        has_any = true;
+    }
+    has_any
 }
 
 impl Shadow {
-    pub fn new(initial: Vec<(Range<u64>, u8)>) -> Self {
+    pub fn new(initial: Vec<(Range<u64>, Flags)>) -> Self {
         Self { index: vec![UNSEEN; (1 << 32) / PAGE], pages: vec![[0; PAGE]; 2], initial }
     }
 
@@ -67,36 +97,40 @@ impl Shadow {
 
     /// Clears and sets flags on the bytes of one access. Returns all that any of them had before.
     #[inline(always)]
-    pub fn touch(&mut self, firmware: &FirmwareInfo, address: u32, size: usize, clear: u8, set: u8) -> u8 {
+    pub fn touch(&mut self, firmware: &FirmwareInfo, address: u32, size: usize, clear: Flags, set: Flags) -> Flags {
         let (page, offset) = (self.page_of(firmware, address), address as usize % PAGE);
-        // Eight flags at a time, under a mask, is much faster than a loop of varying length.
-        match self.pages[page][offset..].first_chunk_mut::<8>() {
-            Some(flags) if (1..=8).contains(&size) => {
-                let mask = u64::MAX >> (64 - 8 * size);
-                let spread = |flag: u8| u64::from_le_bytes([flag; 8]) & mask;
-                let before = u64::from_le_bytes(*flags);
-                *flags = (before & !spread(clear) | spread(set)).to_le_bytes();
-                let folded = [32, 16, 8].into_iter().fold(before & mask, |bits, shift| bits | bits >> shift);
-                folded as u8
-            }
-            _ => self.change(firmware, address.into()..u64::from(address) + size as u64, clear, set),
-        }
+        let flags = &mut self.pages[page][offset..];
+        // Loops of a fixed length are much faster.
+        let before = match size {
+            4 => flags.first_chunk_mut::<4>().map(|flags| update(flags, clear, set)),
+            1 => flags.first_chunk_mut::<1>().map(|flags| update(flags, clear, set)),
+            2 => flags.first_chunk_mut::<2>().map(|flags| update(flags, clear, set)),
+            16 => flags.first_chunk_mut::<16>().map(|flags| update(flags, clear, set)),
+            _ => None,
+        };
+        before.unwrap_or_else(|| self.change(firmware, address.into()..u64::from(address) + size as u64, clear, set))
     }
 
     /// [`Self::touch`] for any range.
-    pub fn change(&mut self, firmware: &FirmwareInfo, range: Range<u64>, clear: u8, set: u8) -> u8 {
+    pub fn change(&mut self, firmware: &FirmwareInfo, range: Range<u64>, clear: Flags, set: Flags) -> Flags {
         let mut before = 0;
-        self.visit(firmware, range, |_, flags| {
-            for flag in flags {
-                before |= *flag;
-                *flag = *flag & !clear | set;
-            }
-        });
+        self.visit(firmware, range, |_, flags| before |= update(flags, clear, set));
         before
     }
 
+    /// Gives the bytes that have the flag `old` the flag `new` in its place. Says whether there were any.
+    pub fn exchange(&mut self, firmware: &FirmwareInfo, range: Range<u64>, old: Flags, new: Flags) -> bool {
+        let mut has_any = false;
+        self.visit(firmware, range, |_, flags| has_any |= exchange(flags, old, new));
+        has_any
+    }
+
+    pub fn exchange_everywhere(&mut self, old: Flags, new: Flags) {
+        exchange(self.pages.as_flattened_mut(), old, new);
+    }
+
     /// The first byte of `range` whose flags under `mask` are `value`.
-    pub fn find(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mask: u8, value: u8) -> Option<u32> {
+    pub fn find(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mask: Flags, value: Flags) -> Option<u32> {
         let mut found = None;
         self.visit(firmware, range, |address, flags| {
             found = found.or_else(|| Some(address + flags.iter().position(|flag| flag & mask == value)? as u32));
@@ -104,14 +138,14 @@ impl Shadow {
         found
     }
 
-    pub fn clear_everywhere(&mut self, clear: u8) {
+    pub fn clear_everywhere(&mut self, clear: Flags) {
         for flag in self.pages.as_flattened_mut() {
             *flag &= !clear;
         }
     }
 
     /// Calls `action` with the address and the flags of each piece of `range` that is RAM.
-    fn visit(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mut action: impl FnMut(u32, &mut [u8])) {
+    fn visit(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mut action: impl FnMut(u32, &mut [Flags])) {
         let mut address = range.start;
         let end = range.end.min(1 << 32);
         while address < end {

@@ -1,128 +1,53 @@
-//! Stacks that outgrow their area, heaps that grow into a stack, and accesses to frames that have returned.
-//!
-//! A stack is whatever the stack pointer is in, so threads need no special treatment. Its area is the variable or
-//! section there.
+//! Follows the stack pointer from stack to stack and from frame to frame, on behalf of the checks that need to know.
 
-use emu_base::finding::{Code, Finding, Severity};
-use emu_base::units::Bytes;
-use emu_isa::{AluOp, Op, Operand};
-use emu_machine::bus::{Direction, Event};
+use std::ops::Range;
+
+use emu_base::finding::{Code, Finding};
+use emu_isa::{AluOp, Op, Operand, SystemOp};
+use emu_machine::bus::Event;
+use emu_machine::cpu::system::{number, sysm};
 use emu_machine::cpu::{Access, Cpu, Reg};
 use emu_machine::machine::Step;
 use rustc_hash::FxHashMap;
 
-use super::shadow::{Shadow, WRITTEN};
-use super::{NOWHERE, Scene};
-use crate::diagnose::areas::{Area, is_heap};
-use crate::diagnose::firmware::{FirmwareInfo, mentions, show_range};
+use super::detours::Detour;
+use super::frames::{FrameId, Frames, loads_return_address, slot_of_link_register};
+use super::overflow::{Room, heap_meets_stack};
+use super::{Scene, Tools};
+use crate::diagnose::operands::{Source, source_of};
+use crate::diagnose::stacks::{Bounds, LARGEST_EXCEPTION_FRAME, Stacks, limit_in_force};
 
-/// Accesses this close in bytes and in instructions belong to one excursion.
-const NEAR: u32 = 128;
-const SOON: u64 = 100;
-pub const GROW_STACK_HELP: &str = "make the stack larger, or look for large local variables and runaway recursion";
+/// Where an exception's frame has the return address.
+const STACKED_PC: u32 = 24;
+/// The widest single write, and so how far below a stack one can start that reaches it.
+const WIDEST_ACCESS: u32 = 16;
 
-const FRAME_POINTERS: [Reg; 2] = [Reg::new(7), Reg::new(11)];
-/// A value moved to SP counts as derived from it for this many instructions after one was worked out.
-const DERIVED_WITHIN: u64 = 8;
-const LARGEST_FRAME: u32 = 1 << 24;
-const MAX_KNOWN_STACKS: usize = 4096;
-
-#[derive(Clone, Default)]
-struct StackUse {
-    /// The highest and the lowest stack pointer so far. Between the lowest and the present one are dead frames.
-    top: u32,
-    low: u32,
-    /// Going below this needs a verdict.
-    floor: u32,
-    /// The start of its area, if it has one; else 0.
-    limit: u32,
-    is_main: bool,
-}
-
-/// Accesses in a row below the stack pointer. Painting a stack and looking for its high-water mark do that too,
-/// but they reach memory that the stack has never used. So the verdict waits for the end.
-struct Excursion {
-    /// The bytes that it has touched.
-    lowest: u32,
-    highest: u32,
-    /// The stack pointer and its low-water mark at the start.
-    sp: u32,
-    low: u32,
-    suspicion: Suspicion,
-}
-
-/// What an excursion is, unless its end shows it to be harmless.
-enum Suspicion {
-    None,
-    /// It uses a frame that has returned.
-    DeadFrame(Finding),
-    /// Its writes have run in from below the stack's area.
-    Invasion(Finding),
-}
-
-impl Excursion {
-    fn is_near(&self, address: u32) -> bool {
-        (self.lowest.saturating_sub(NEAR)..self.highest.saturating_add(NEAR)).contains(&address)
-    }
-
-    fn is_invasion(&self) -> bool {
-        matches!(self.suspicion, Suspicion::Invasion(_))
-    }
-
-    fn stays_in_used_stack(&self) -> bool {
-        self.lowest >= self.low
-    }
-
-    /// Painting fills the area from its bottom, and stops just short of the stack pointer.
-    fn ends_like_painting(&self) -> bool {
-        self.highest <= self.sp && self.highest.saturating_add(2 * NEAR) >= self.sp.min(self.low)
-    }
-
-    fn verdict(self) -> Option<Finding> {
-        let is_harmless = if self.is_invasion() { self.ends_like_painting() } else { !self.stays_in_used_stack() };
-        match self.suspicion {
-            Suspicion::DeadFrame(finding) | Suspicion::Invasion(finding) if !is_harmless => Some(finding),
-            _ => None,
-        }
-    }
-}
-
-/// Follows the calls of `sbrk`.
+/// What is known of one stack besides its extent.
 #[derive(Default)]
-struct SbrkCalls {
-    entry: u32,
-    /// The next instruction of interest: the entry, or during a call the one that it returns to.
-    awaited: u32,
-    /// What the call under way asks for.
-    increment: Option<u32>,
+struct StackUse {
+    room: Room,
+    frames: Frames,
+    detour: Detour,
+    /// The stack pointer with which its code is expected to go on. No two stacks have the same.
+    left_at: Option<u32>,
+    /// From here up to the stack pointer are frames that have returned.
+    used_from: u32,
 }
 
 #[derive(Default)]
 pub struct StackChecks {
+    stacks: Stacks,
+    /// One for each of `stacks`.
+    uses: Vec<StackUse>,
+    /// The current stack, of which there always is one once [`Self::begin`] has been called.
+    index: usize,
     sp: u32,
-    current: StackUse,
-    /// The stacks that are not in use, by security state and SPSEL.
-    banks: [StackUse; 4],
+    top: u32,
     bank: usize,
-    /// The areas that were looked up, by stack pointer.
-    areas: FxHashMap<u32, Option<Area>>,
-    /// The instruction count when a register was last worked out from the stack or frame pointer, as `alloca` does.
-    derived_at: u64,
-    excursion: Option<Excursion>,
-    /// The instruction count at which the excursion is over.
-    excursion_ends: u64,
-    /// The firmware has filled the unused part of its stack, so written bytes there are not data.
-    pub is_painted: bool,
-    sbrk: SbrkCalls,
-}
-
-#[inline(always)]
-fn uses_stack_pointer(op: &Op) -> bool {
-    match *op {
-        Op::Alu { op: AluOp::Sub, n, .. } => n == Reg::SP || FRAME_POINTERS.contains(&n),
-        Op::Alu { m, .. } => m == Operand::Register(Reg::SP),
-        _ => false,
-    }
+    /// Accesses from here up to the stack pointer are looked into.
+    watched_from: u32,
+    /// For each `MOV SP, Rm` that has run, what Rm was worked out from.
+    sources: FxHashMap<u32, Source>,
 }
 
 fn bank_of(cpu: &Cpu) -> usize {
@@ -130,286 +55,370 @@ fn bank_of(cpu: &Cpu) -> usize {
 }
 
 impl StackChecks {
-    pub fn new(firmware: &FirmwareInfo, cpu: &Cpu) -> Self {
-        let sbrk = firmware.sbrk().unwrap_or(NOWHERE);
-        let mut stacks = Self {
-            excursion_ends: u64::MAX,
-            sbrk: SbrkCalls { entry: sbrk, awaited: sbrk, increment: None },
-            bank: bank_of(cpu),
-            ..Self::default()
-        };
-        stacks.adopt(firmware, cpu.r[13]);
-        stacks
+    pub fn has_begun(&self) -> bool {
+        !self.uses.is_empty()
     }
 
-    /// Forgets the stacks. Memory keeps its paint.
-    pub fn restart(&mut self, firmware: &FirmwareInfo, cpu: &Cpu) {
-        *self = Self { is_painted: self.is_painted, ..Self::new(firmware, cpu) };
+    /// Starts on the stack that had `sp` before the first instruction.
+    pub fn begin(&mut self, scene: &Scene, sp: u32, tools: &mut Tools) {
+        self.switch(scene, sp, tools);
     }
 
-    fn area(&mut self, firmware: &FirmwareInfo, sp: u32) -> Option<&Area> {
-        if self.areas.len() >= MAX_KNOWN_STACKS {
-            self.areas.clear();
-        }
-        self.areas.entry(sp).or_insert_with(|| firmware.stack_holding(sp)).as_ref()
-    }
-
-    /// Takes `sp` for the top of a stack of which nothing is known yet.
-    fn adopt(&mut self, firmware: &FirmwareInfo, sp: u32) {
-        let limit = self.area(firmware, sp).map_or(0, |area| area.range.start as u32);
-        let initial = firmware.initial_stack_pointer().unwrap_or(0);
-        let is_main = match self.area(firmware, initial) {
-            Some(area) => area.range.start == u64::from(limit),
-            None => limit == 0 && initial.wrapping_sub(sp) <= NEAR,
-        };
-        let floor = if limit == 0 && is_main { next_obstacle(firmware, sp) } else { limit };
-        self.sp = sp;
-        self.current = StackUse { top: sp, low: sp, floor, limit, is_main };
-    }
-
-    /// The core has changed to another stack pointer, or may have.
-    fn switch(&mut self, firmware: &FirmwareInfo, cpu: &Cpu) {
-        let bank = bank_of(cpu);
-        let sp = cpu.r[13];
-        self.banks[self.bank] = std::mem::take(&mut self.current);
-        self.current = self.banks[bank].clone();
-        self.bank = bank;
-        self.sp = sp;
-        if !(self.current.low..=self.current.top).contains(&sp) {
-            self.adopt(firmware, sp);
-        }
-    }
-
-    /// Whether an instruction that accessed no memory can be passed over.
+    /// Whether the stack pointer is where it was, and nothing is to be looked for.
     #[inline(always)]
-    pub fn can_ignore(&self, step: &Step, cpu: &Cpu) -> bool {
+    pub fn is_steady(&self, cpu: &Cpu) -> bool {
+        self.is_at(cpu) && self.top.is_multiple_of(8)
+    }
+
+    #[inline(always)]
+    pub fn is_at(&self, cpu: &Cpu) -> bool {
         cpu.r[13] == self.sp
-            && cpu.pc != self.sbrk.awaited
-            && cpu.clock.instructions < self.excursion_ends
-            && !uses_stack_pointer(step.op)
+    }
+
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn frames(&self) -> &Frames {
+        &self.uses[self.index].frames
+    }
+
+    /// Whether the address is in a frame of the current stack.
+    #[inline(always)]
+    pub fn is_alive(&self, address: u32) -> bool {
+        (self.sp..self.top).contains(&address)
+    }
+
+    pub fn has_returned(&self, (stack, frame): (usize, FrameId)) -> bool {
+        self.uses.get(stack).is_some_and(|stack| stack.frames.has_returned(frame))
+    }
+
+    /// Comes before the instruction's accesses are in the shadow. Gives the slot of a return address that it has pushed.
+    #[inline(always)]
+    pub fn step(&mut self, scene: &Scene, step: &Step, tools: &mut Tools) -> Option<u32> {
+        // What a push or a pop touches is alive on one side of it.
+        let before = self.sp;
+        let pushed = if scene.cpu.r[13] == before { None } else { self.moved(scene, step, tools) };
+        let alive = before.min(self.sp);
+        let inflow_end = self.uses[self.index].detour.inflow_end();
+        for access in step.accesses {
+            if (self.watched_from..alive).contains(&access.address) || inflow_end == Some(access.address) {
+                self.note_stray_access(scene, access, alive);
+            }
+        }
+        if !self.top.is_multiple_of(8) {
+            tools.findings.extend(self.check_alignment(scene, step));
+        }
+        pushed
+    }
+
+    /// Comes after them.
+    #[inline(always)]
+    pub fn guard(&mut self, scene: &Scene, slot: u32, tools: &mut Tools) {
+        self.uses[self.index].frames.guard(slot, scene.cpu.reg(Reg::LR), false, scene, &mut tools.shadow);
+    }
+
+    #[inline(never)]
+    fn moved(&mut self, scene: &Scene, step: &Step, tools: &mut Tools) -> Option<u32> {
+        let (before, sp) = (self.sp, scene.cpu.r[13]);
+        let is_same_stack = match *step.op {
+            _ if bank_of(scene.cpu) != self.bank => false,
+            Op::System(SystemOp::WriteSpecial { .. }) | Op::Load { t: Reg::SP, .. } => false,
+            Op::Alu { op: AluOp::Mov, m: Operand::Register(from), .. } => {
+                let read = |address| scene.bus.memory.read_u16(address);
+                match *self.sources.entry(scene.at).or_insert_with(|| source_of(from, scene.at, &read)) {
+                    Source::Stack => self.stacks.is_allocation(before, sp),
+                    Source::SavedStack => sp > before && self.stacks.all[self.index].holds(sp),
+                    Source::Constant | Source::Unknown => false,
+                }
+            }
+            _ => true,
+        };
+        if !is_same_stack {
+            // Whatever was just written below the stack pointer may have been a frame in the making.
+            self.uses[self.index].detour.abandon();
+            self.leave();
+            self.switch(scene, sp, tools);
+            return None;
+        }
+        if self.uses[self.index].detour.ends_with_move_from(before) {
+            if sp < before && matches!(step.op, Op::Alu { op: AluOp::Mov, .. }) {
+                self.uses[self.index].detour.abandon();
+            }
+            tools.findings.extend(self.end_detour(scene, sp > before));
+        }
+        if sp > before {
+            self.rise(scene, sp, loads_return_address(step.op), tools);
+            return None;
+        }
+        let finding = self.descend(scene, sp, tools);
+        tools.findings.extend(finding.map(|finding| scene.traced(finding)));
+        slot_of_link_register(step.op, before, sp)
+    }
+
+    /// `is_returning` says that the return addresses in the frames that end are put to use.
+    #[inline(always)]
+    fn rise(&mut self, scene: &Scene, sp: u32, is_returning: bool, tools: &mut Tools) {
+        self.sp = sp;
+        if sp > self.top {
+            self.top = sp;
+            self.stacks.all[self.index].top = sp;
+        }
+        while let Some(frame) = self.uses[self.index].frames.pop_below(sp, scene, &mut tools.shadow) {
+            tools.loans.note_return(frame, scene.cpu.r[0]);
+            if is_returning && frame.is_overwritten() {
+                tools.findings.extend(frame.judge_overwrite(scene, true));
+            }
+        }
     }
 
     #[inline(always)]
-    pub fn step(&mut self, scene: &Scene, step: &Step, shadow: &mut Shadow, findings: &mut Vec<Finding>) {
-        let cpu = scene.cpu;
-        // What a push or a pop touches is alive on one side of it.
-        let alive = self.sp.min(cpu.r[13]);
-        if cpu.r[13] != self.sp {
-            self.moved(scene, step, shadow, findings);
-        } else if uses_stack_pointer(step.op) {
-            self.derived_at = cpu.clock.instructions;
+    fn descend(&mut self, scene: &Scene, sp: u32, tools: &mut Tools) -> Option<Finding> {
+        let before = std::mem::replace(&mut self.sp, sp);
+        let current = &mut self.uses[self.index];
+        current.frames.push(sp..before, scene.at);
+        if sp >= current.used_from {
+            return None;
         }
-        if cpu.clock.instructions >= self.excursion_ends {
-            findings.extend(self.end_excursion());
-        }
-        let lowest = if self.current.limit == 0 { self.current.low } else { self.current.limit.min(self.current.low) };
-        let watched = lowest.saturating_sub(NEAR)..alive.saturating_add(u32::from(self.excursion.is_some()));
-        for access in step.accesses {
-            if watched.contains(&access.address) {
-                self.below_stack_pointer(scene, access, alive, findings);
-            }
-        }
-        if cpu.pc == self.sbrk.awaited {
-            findings.extend(self.follow_sbrk(scene));
-        }
+        current.used_from = sp;
+        self.go_deeper(scene, before, tools)
     }
 
     #[inline(never)]
-    fn moved(&mut self, scene: &Scene, step: &Step, shadow: &mut Shadow, findings: &mut Vec<Finding>) {
-        let cpu = scene.cpu;
-        let sp = scene.cpu.r[13];
-        let is_jump = match *step.op {
-            Op::System(_) if bank_of(cpu) != self.bank => return self.switch(scene.firmware, cpu),
-            Op::System(_) | Op::Load { t: Reg::SP, .. } => true,
-            // From a frame pointer, or from a size taken off the stack pointer, it is the same stack.
-            Op::Alu { op: AluOp::Mov, m: Operand::Register(from), .. } => {
-                let is_derived = cpu.clock.instructions - self.derived_at < DERIVED_WITHIN;
-                match (self.current.low..=self.current.top).contains(&sp) {
-                    true => !is_derived && !FRAME_POINTERS.contains(&from),
-                    false => !is_derived || self.sp.wrapping_sub(sp) >= LARGEST_FRAME,
-                }
+    fn go_deeper(&mut self, scene: &Scene, before: u32, tools: &mut Tools) -> Option<Finding> {
+        if self.sp < self.uses[self.index].room.floor {
+            // The memory may have been handed out anew, or the limit register changed.
+            let bounds = self.bounds(scene, before, tools);
+            if bounds != self.uses[self.index].room.bounds && before >= self.uses[self.index].room.bottom().unwrap_or(0)
+            {
+                self.uses[self.index].room = Room::new(scene.firmware, &self.stacks.all[self.index], bounds);
             }
-            Op::Alu { n, .. } => n != Reg::SP && !(self.current.low..=self.current.top).contains(&sp),
-            _ => false,
-        };
-        if is_jump {
-            // Whatever was just written down there was a frame in the making.
-            if self.excursion.as_ref().is_some_and(|excursion| excursion.lowest >= sp) {
-                self.excursion = None;
-            }
-            return self.adopt(scene.firmware, sp);
         }
-        self.sp = sp;
-        self.current.top = self.current.top.max(sp);
-        if sp < self.current.low {
-            findings.extend(self.descend(scene, sp, shadow).map(|finding| scene.traced(finding)));
-        }
+        let stack = &self.stacks.all[self.index];
+        let finding = self.uses[self.index].room.descend(scene, stack, self.sp, tools);
+        self.stacks.reach(self.sp);
+        self.watch();
+        finding
     }
 
-    pub fn event(&mut self, scene: &Scene, event: &Event, shadow: &mut Shadow, findings: &mut Vec<Finding>) {
+    fn bounds(&mut self, scene: &Scene, sp: u32, tools: &Tools) -> Option<Bounds> {
+        if bank_of(scene.cpu) == self.bank {
+            self.stacks.note_limit(limit_in_force(scene.cpu));
+        }
+        let block = tools.heap.block_at(sp.wrapping_sub(1));
+        self.stacks.all[self.index].bounds(sp, scene.firmware, &scene.bus.memory, block)
+    }
+
+    fn watch(&mut self) {
+        let StackUse { room, used_from, .. } = &self.uses[self.index];
+        let margin = if room.is_main || room.bounds.is_none() { WIDEST_ACCESS } else { 0 };
+        self.watched_from = room.bottom().unwrap_or(*used_from).min(*used_from).saturating_sub(margin);
+    }
+
+    /// Other code may run on another stack now.
+    fn leave(&mut self) {
+        // One that was left at the same place earlier has given up its memory.
+        for other in self.uses.iter_mut().filter(|other| other.left_at == Some(self.sp)) {
+            other.left_at = None;
+        }
+        self.uses[self.index].left_at = Some(self.sp);
+    }
+
+    /// The code goes on with `sp`, which it has not worked out from the stack pointer.
+    fn switch(&mut self, scene: &Scene, sp: u32, tools: &mut Tools) {
+        let (cpu, left) = (scene.cpu, self.stacks.current);
+        self.bank = bank_of(cpu);
+        let mut all = self.stacks.all.iter().zip(&self.uses);
+        let resumed = all.position(|(stack, own)| own.left_at == Some(sp) && stack.bank == self.bank);
+        match resumed {
+            Some(_) => self.stacks.current = resumed,
+            None => self.stacks.switch(sp, self.bank, cpu.exception_number() != 0),
+        }
+        let Some(index) = self.stacks.current else {
+            // There are too many, so most must be dead.
+            *self = Self::default();
+            tools.forget_frames();
+            return self.switch(scene, sp, tools);
+        };
+        (self.index, self.sp, self.top) = (index, sp, self.stacks.all[index].top);
+        if index == self.uses.len() {
+            self.uses.push(StackUse::default());
+            let bounds = self.bounds(scene, sp, tools);
+            self.start_stack(scene, bounds, tools);
+        } else if resumed.is_some() {
+            self.rise(scene, sp, true, tools);
+        } else {
+            self.land(scene, left == Some(index), tools);
+        }
+        self.uses[index].left_at = None;
+        self.watch();
+    }
+
+    /// The stack pointer is in a known stack, but not where that was left: this is a long jump, a new thread in an old
+    /// one's memory, or a stack that lies in another's frame.
+    fn land(&mut self, scene: &Scene, was_running: bool, tools: &mut Tools) {
+        let sp = self.sp;
+        if !was_running {
+            let bounds = self.bounds(scene, sp, tools);
+            let bottom = bounds.as_ref().map(|bounds| bounds.area.range.start as u32);
+            if bottom != self.uses[self.index].room.bottom() {
+                self.stacks.start_again(sp);
+                self.top = sp;
+                return self.start_stack(scene, bounds, tools);
+            }
+            self.uses[self.index].frames.forget_overwrites();
+        }
+        // Only a stack that is emptied shows that its frames are dead.
+        if sp != self.top {
+            self.uses[self.index].frames.lose_track();
+        }
+        self.rise(scene, sp, false, tools);
+        tools.loans.drop_registers();
+        self.uses[self.index].used_from = sp;
+        self.uses[self.index].detour.abandon();
+    }
+
+    fn start_stack(&mut self, scene: &Scene, bounds: Option<Bounds>, tools: &mut Tools) {
+        let current = &mut self.uses[self.index];
+        while current.frames.pop_below(u32::MAX, scene, &mut tools.shadow).is_some() {}
+        current.frames.lose_track();
+        current.detour.abandon();
+        current.used_from = self.sp;
+        current.room = Room::new(scene.firmware, &self.stacks.all[self.index], bounds);
+    }
+
+    pub fn event(&mut self, scene: &Scene, event: &Event, tools: &mut Tools) {
+        let (cpu, sp) = (scene.cpu, scene.cpu.r[13]);
         match *event {
-            Event::Reset => self.restart(scene.firmware, scene.cpu),
-            Event::ExceptionEntered { frame, .. } => {
-                if frame < self.current.low && self.sp.wrapping_sub(frame) <= 2 * NEAR {
-                    let at = scene.bus.memory.read_u32(frame.wrapping_add(24)).unwrap_or(scene.at);
-                    let finding = self.descend(&Scene { at, ..*scene }, frame, shadow);
-                    findings.extend(
-                        finding.map(|finding| scene.traced(finding.note("an exception's frame was pushed there"))),
-                    );
+            Event::ExceptionEntered { number, frame, tail_chained } => {
+                if is_fault(number) {
+                    self.look_back_from_fault(scene, tools);
                 }
-                self.switch(scene.firmware, scene.cpu);
+                let is_pushed = !tail_chained && (1..=LARGEST_EXCEPTION_FRAME).contains(&self.sp.wrapping_sub(frame));
+                let is_switch = bank_of(cpu) != self.bank || sp != if is_pushed { frame } else { self.sp };
+                if is_switch {
+                    self.leave();
+                }
+                if is_pushed {
+                    self.push_exception_frame(scene, frame, tools);
+                }
+                if is_switch {
+                    self.switch(scene, sp, tools);
+                }
             }
-            Event::ExceptionReturned { .. } => self.switch(scene.firmware, scene.cpu),
-            _ => {}
+            // If another exception has been taken since, its own event follows.
+            Event::ExceptionReturned { .. }
+                if cpu.active_exceptions().last().is_some_and(|next| next.entered_at == cpu.clock.instructions) => {}
+            Event::ExceptionReturned { .. } if bank_of(cpu) == self.bank && sp >= self.sp && sp <= self.top => {
+                self.rise(scene, sp, true, tools);
+            }
+            Event::ExceptionReturned { .. } => {
+                self.leave();
+                self.switch(scene, sp, tools);
+            }
+            _ => return,
+        }
+        tools.loans.drop_registers();
+    }
+
+    fn push_exception_frame(&mut self, scene: &Scene, frame: u32, tools: &mut Tools) {
+        let slot = frame.wrapping_add(STACKED_PC);
+        let at = scene.bus.memory.read_u32(slot).unwrap_or(scene.at);
+        let finding = self.descend(&Scene { at, ..*scene }, frame, tools);
+        tools
+            .findings
+            .extend(finding.map(|finding| scene.traced(finding.note("an exception's frame was pushed there"))));
+        tools.note_written(scene.firmware, frame.into()..u64::from(slot) + 8);
+        self.uses[self.index].frames.guard(slot, at, true, scene, &mut tools.shadow);
+    }
+
+    /// Gives the verdicts that were waiting, on the stack in use and on the thread that a handler was to resume.
+    fn look_back_from_fault(&mut self, scene: &Scene, tools: &mut Tools) {
+        tools.findings.extend(self.open_verdict(scene));
+        let process = scene.cpu.special_register(sysm::PSP, scene.cpu.security());
+        let is_next = |stack: &&mut StackUse| stack.left_at.is_some() && stack.frames.lowest() == Some(process);
+        if let Some(thread) = self.uses.iter_mut().rfind(is_next) {
+            tools.findings.extend(thread.frames.first_overwrite(scene));
         }
     }
 
-    /// The stack is deeper than ever.
-    fn descend(&mut self, scene: &Scene, sp: u32, shadow: &mut Shadow) -> Option<Finding> {
-        let firmware = scene.firmware;
-        let before = std::mem::replace(&mut self.current.low, sp);
-        let StackUse { top, floor, limit, is_main, .. } = self.current;
-        let unreserved = u64::from(sp)..u64::from(if limit == 0 { before } else { before.min(limit) });
-        let may_hold_data = is_main && !unreserved.is_empty() && (!self.is_painted || limit != 0);
-        // The instruction's own push is not in the shadow yet.
-        let data = if may_hold_data { shadow.find(firmware, unreserved, WRITTEN, WRITTEN) } else { None };
-        if sp >= floor && data.is_none() {
-            return None;
-        }
-        let area = self.area(firmware, top).cloned();
-        let victim = if sp < floor { first_victim(firmware, sp, floor) } else { None };
-        let mut finding = match (victim, data) {
-            (Some(address), _) => {
-                let code = if firmware.section_at(address).is_some_and(is_heap) {
-                    Code::StackHeapCollision
-                } else {
-                    Code::StackOverflow
-                };
-                scene.error(code, format!("overflows the stack into {}", firmware.data(address)))
-            }
-            (None, Some(address)) => {
-                let heap = firmware.heap().map_or("the heap".to_owned(), |heap| heap.name);
-                scene.error(
-                    Code::StackHeapCollision,
-                    format!("overflows the stack into data of {heap} at {address:#010x}"),
-                )
-            }
-            (None, None) => Finding {
-                severity: Severity::Warning,
-                ..scene.error(Code::StackOverflow, "overflows the stack into unused memory")
-            },
-        };
-        self.current.floor = if finding.severity == Severity::Warning { next_obstacle(firmware, sp) } else { 0 };
-        self.current.is_main &= finding.severity == Severity::Warning;
-        finding.notes.push(match area {
-            Some(Area { name, range, .. }) => {
-                format!("SP is {sp:#010x}; {name} has {} ({})", Bytes(range.end - range.start), show_range(&range))
-            }
-            None => format!("SP is {sp:#010x}, {} below the top of the stack", Bytes((top - sp).into())),
-        });
-        Some(finding.help(GROW_STACK_HELP))
+    /// What is wrong with the current stack, for when its code will not go on.
+    pub fn open_verdict(&mut self, scene: &Scene) -> Option<Finding> {
+        self.end_detour(scene, false).or_else(|| self.uses.get_mut(self.index)?.frames.first_overwrite(scene))
     }
 
     #[inline(never)]
-    fn below_stack_pointer(&mut self, scene: &Scene, access: &Access, sp: u32, findings: &mut Vec<Finding>) {
-        let address = access.address;
-        let end = address.saturating_add(access.size.into());
-        let is_write = access.direction == Direction::Write;
-        let continued = self.excursion.as_ref().filter(|excursion| excursion.is_near(address));
-        // Only an invasion is followed on into the frames that are alive.
-        if address >= sp && !(is_write && continued.is_some_and(Excursion::is_invasion)) {
-            return;
+    fn note_stray_access(&mut self, scene: &Scene, access: &Access, sp: u32) {
+        let StackUse { room, detour, frames, used_from, .. } = &mut self.uses[self.index];
+        if let Some(bottom) = room.bottom().filter(|_| room.is_main) {
+            detour.follow_inflow(scene, access, bottom, sp);
         }
-        if continued.is_none() {
-            findings.extend(self.end_excursion());
-        }
-
-        let StackUse { low, limit, .. } = self.current;
-        let start = Excursion { lowest: address, highest: end, sp, low, suspicion: Suspicion::None };
-        let excursion = self.excursion.get_or_insert(start);
-        excursion.lowest = excursion.lowest.min(address);
-        excursion.highest = excursion.highest.max(end);
-        self.excursion_ends = scene.cpu.clock.instructions + SOON;
-
-        let is_just_below_used_stack = (low.saturating_sub(NEAR)..low).contains(&address);
-        if is_write && is_just_below_used_stack && address.saturating_add(2 * NEAR) >= sp {
-            self.is_painted = true;
-        }
-        let has_crossed_limit = excursion.lowest < limit && end > limit;
-        if is_write && has_crossed_limit && !excursion.is_invasion() {
-            excursion.suspicion = Suspicion::Invasion(invasion(scene, limit));
-        } else if matches!(excursion.suspicion, Suspicion::None)
-            && excursion.stays_in_used_stack()
-            && !scene.bus.signals.is_allowed(Code::DeadStack)
-        {
-            excursion.suspicion = Suspicion::DeadFrame(dead_frame(scene, access, sp));
+        let bottom = room.bottom().unwrap_or(0).min(*used_from);
+        if (bottom..sp).contains(&access.address) {
+            let is_unused = access.address < *used_from || access.address == bottom;
+            detour.note_access(scene, access, sp, is_unused, frames);
         }
     }
 
-    #[cold]
-    pub fn end_excursion(&mut self) -> Option<Finding> {
-        self.excursion_ends = u64::MAX;
-        self.excursion.take()?.verdict()
+    pub fn is_in_detour(&self) -> bool {
+        self.uses[self.index].detour.has_verdict()
     }
 
-    #[cold]
-    fn follow_sbrk(&mut self, scene: &Scene) -> Option<Finding> {
-        let r0 = scene.cpu.r[0];
-        let Some(increment) = self.sbrk.increment.take() else {
-            self.sbrk.increment = Some(r0);
-            self.sbrk.awaited = scene.cpu.reg(Reg::LR) & !1;
-            return None;
-        };
-        self.sbrk.awaited = self.sbrk.entry;
-        if increment as i32 <= 0 {
-            return None;
+    /// Gives back a finding about the use of a dead frame, unless it is below the stack pointer and so has to wait.
+    pub fn defer(&mut self, address: u32, finding: Finding) -> Option<Finding> {
+        let current = &mut self.uses[self.index];
+        if !(current.used_from..self.sp).contains(&address) {
+            return Some(finding);
         }
-        let handed_out = r0..r0.checked_add(increment)?;
-        let main = self.banks.iter().chain([&self.current]).rfind(|stack| stack.is_main)?;
-        let bottom = if main.limit == 0 { main.low } else { main.limit };
-        if handed_out.start >= main.top || handed_out.end <= bottom {
+        current.detour.suspect(self.sp, finding);
+        None
+    }
+
+    fn end_detour(&mut self, scene: &Scene, is_returning: bool) -> Option<Finding> {
+        let current = self.uses.get_mut(self.index)?;
+        current.detour.verdict(scene, current.room.bottom().unwrap_or(0), self.sp, is_returning)
+    }
+
+    /// Says whether the write has left a return address as it was.
+    #[cold]
+    pub fn note_write_to_return_address(&mut self, scene: &Scene, access: &Access) -> bool {
+        let (mut is_intact, is_wiping) = (false, self.uses[self.index].detour.is_survey);
+        for stack in &mut self.uses {
+            is_intact |= stack.frames.note_write(scene, access, is_wiping);
+        }
+        is_intact
+    }
+
+    /// `sbrk` has handed out this memory.
+    pub fn check_heap_growth(&self, scene: &Scene, handed_out: &Range<u32>) -> Option<Finding> {
+        let mut all = self.stacks.all.iter().zip(&self.uses);
+        let (stack, main) = all.find(|(_, stack)| stack.room.is_main)?;
+        let bottom = main.room.bottom().unwrap_or(stack.lowest);
+        if handed_out.start >= stack.top || handed_out.end <= bottom {
             return None;
         }
         Some(scene.traced(heap_meets_stack(&scene.firmware.code(scene.at), handed_out.end.into(), bottom.into())))
     }
+
+    /// A thread's stack that is aligned to 4 alone does harm once code rounds an address in it to 8, as `va_arg` does,
+    /// or adds 4 to one by setting a bit.
+    #[cold]
+    fn check_alignment(&self, scene: &Scene, step: &Step) -> Option<Finding> {
+        let Op::Alu { op, d, m: Operand::Constant(bits), .. } = *step.op else { return None };
+        if !matches!((op, bits), (AluOp::Bic, 7) | (AluOp::Orr, 4)) {
+            return None;
+        }
+        let entry = self.frames().first_call().filter(|frame| frame.range.end == self.top)?;
+        if !step.executed || !self.is_alive(scene.cpu.reg(d)) {
+            return None;
+        }
+        let what = "counts on a stack that is aligned to 8 bytes, as code does that fetches a 64-bit argument";
+        let note = format!("{} was entered with SP = {:#010x}", scene.function(entry.made_at), self.top);
+        let help = "align both the start and the size of the stack to 8 bytes";
+        Some(scene.traced(scene.error(Code::StackMisaligned, what).note(note).help(help)))
+    }
 }
 
-fn invasion(scene: &Scene, limit: u32) -> Finding {
-    let from = scene.firmware.data(limit - 1);
-    let finding = scene.error(Code::StackHeapCollision, format!("writes on from {from} into the stack"));
-    scene.traced(finding.help("look for a heap with no limit, or a write past the end of a buffer"))
-}
-
-fn dead_frame(scene: &Scene, access: &Access, sp: u32) -> Finding {
-    let depth = Bytes((sp - access.address).into());
-    let what = format!("{}, {depth} below the stack pointer, in a frame that has returned", scene.describe(access));
-    let help = "look for a pointer to a local variable that outlives its function";
-    scene.traced(scene.error(Code::DeadStack, what).help(help))
-}
-
-/// `sbrk` names the code that has handed the heap out.
-pub fn heap_meets_stack(sbrk: &str, heap_end: u64, stack_bottom: u64) -> Finding {
-    let message =
-        format!("{sbrk} hands out heap up to {heap_end:#010x}, but the stack has the memory from {stack_bottom:#010x}");
-    Finding::error(Code::StackHeapCollision, message)
-        .help("make the heap's limit the bottom of the stack, or allocate less")
-}
-
-/// The end of the highest section below `sp` in its memory, leaving out those for stacks; 0 if there is none.
-pub fn next_obstacle(firmware: &FirmwareInfo, sp: u32) -> u32 {
-    let Some((_, depth)) = firmware.platform.memory_at(sp.wrapping_sub(1)) else { return 0 };
-    let own = u64::from(firmware.canonical(sp.wrapping_sub(1))) + 1;
-    let sections = firmware.sections().filter(|section| !mentions(&section.name, &["stack"]));
-    let gaps = sections.filter_map(|section| own.checked_sub(firmware.canonical_range(&section.run_range()).end));
-    gaps.filter(|&gap| gap <= depth.into()).min().map_or(0, |gap| sp.wrapping_sub(gap as u32))
-}
-
-/// The highest address in `sp..floor` that belongs to something else.
-fn first_victim(firmware: &FirmwareInfo, sp: u32, floor: u32) -> Option<u32> {
-    let is_stack_space = |address| {
-        firmware.object_at(address).is_none()
-            && firmware.section_at(address).is_none_or(|s| mentions(&s.name, &["stack"]))
-    };
-    let below = if is_stack_space(floor - 1) { next_obstacle(firmware, floor) } else { floor };
-    (below > sp).then(|| below.saturating_sub(4).max(sp))
+pub fn is_fault(exception: u16) -> bool {
+    (number::HARD_FAULT..=number::SECURE_FAULT).contains(&exception)
 }

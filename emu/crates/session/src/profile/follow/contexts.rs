@@ -94,7 +94,10 @@ impl Profiler {
 
     fn arrive(&mut self, record: Record) {
         self.edges.arrive(record.to, 1);
-        self.stacks.switch(record.sp, record.value != 0);
+        self.switch_stack(record);
+        if let Some(limit) = self.stack_limit.take().filter(|_| record.value == 0) {
+            self.stacks.note_limit(limit);
+        }
         let (function, offset) = self.program.locate(record.to);
         // A fault handler may have stepped over an instruction.
         let resumed = self.take_suspended(record, |this, old| this.tree[old.context.node].function == function);
@@ -115,9 +118,13 @@ impl Profiler {
     fn change_stack(&mut self, record: Record) {
         self.edges.arrive(record.to, 1);
         let before = self.stacks.current;
-        match RecordKind(record.kind) {
-            RecordKind::MOVE_STACK => self.stacks.move_to(self.left.1, record.sp),
-            _ => self.stacks.switch(record.sp, record.value != 0),
+        let from = self.left.1;
+        let is_derived =
+            RecordKind(record.kind) == RecordKind::MOVE_STACK && self.program.is_derived(record.from, from, record.sp);
+        if is_derived && self.stacks.is_allocation(from, record.sp) {
+            self.stacks.reach(record.sp);
+        } else {
+            self.switch_stack(record);
         }
         if self.stacks.current != before {
             let next = self.take_suspended(record, |_, _| false).unwrap_or_else(|| {
@@ -126,6 +133,11 @@ impl Profiler {
             });
             self.replace_context(next);
         }
+    }
+
+    /// Records do not say which of the core's stack pointers is in use.
+    fn switch_stack(&mut self, record: Record) {
+        self.stacks.switch(record.sp, 0, record.value != 0);
     }
 
     fn track(&self, handler: u32) -> Track {

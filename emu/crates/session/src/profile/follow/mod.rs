@@ -1,7 +1,6 @@
 //! Follows the records of a run, and keeps only what grows with the size of the program.
 
 mod contexts;
-pub mod stacks;
 pub mod timeline;
 pub mod tree;
 
@@ -11,7 +10,6 @@ use contexts::{CallFrame, CallStack, Suspended};
 use emu_machine::machine::flow::{Batch, Flow, Record, RecordKind};
 use npu_model::Job;
 use rustc_hash::FxHashMap;
-use stacks::StackTracker;
 use timeline::Timeline;
 use tree::{NodeId, Tree};
 
@@ -20,6 +18,7 @@ use super::figures::PhaseFigures;
 use super::memory::Break;
 use super::npu::Jobs;
 use super::program::{FunctionId, Program};
+use crate::diagnose::stacks::Stacks;
 
 const TRANSITIONS: usize = 4096;
 
@@ -57,7 +56,9 @@ pub struct Profiler {
     pub(super) program: Program,
     pub(super) tree: Tree,
     pub(super) edges: Edges,
-    pub(super) stacks: StackTracker,
+    pub(super) stacks: Stacks,
+    /// The limit register as the last exception return left it, until the thread has arrived.
+    pub(super) stack_limit: Option<u32>,
     pub(super) heap: Break,
     pub(super) jobs: Jobs,
     pub(super) phases: Vec<PhaseFigures>,
@@ -84,7 +85,8 @@ impl Profiler {
         Self {
             tree: Tree::default(),
             edges: Edges::default(),
-            stacks: StackTracker::new(program.main_stack.clone()),
+            stacks: Stacks::default(),
+            stack_limit: None,
             heap: Break::default(),
             jobs: Jobs::default(),
             phases: program.phases.iter().map(phase).collect(),
