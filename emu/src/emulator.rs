@@ -124,7 +124,9 @@ impl Emulator {
         }
         // Input, a write or more time can still help these.
         let can_go_on = matches!(stop, Stop::Asleep | Stop::Spinning | Stop::Timeout | Stop::Interrupted);
-        let verdict = Verdict::new(Report::of_run(&self.session, &self.session.verdict(stop)));
+        let mut verdict = self.session.verdict(stop);
+        self.session.trace_back(&mut verdict, Some(self.canceller.0.clone()));
+        let verdict = Verdict::new(Report::of_run(&self.session, &verdict));
         if !can_go_on || self.session.has_lost_a_job() || self.session.machine.bus.host.scripts.has_lost_a_call() {
             self.ended = Some(verdict.clone());
         }

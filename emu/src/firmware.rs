@@ -213,6 +213,12 @@ impl Firmware {
         self
     }
 
+    /// The most real time for replaying a failed run to find its first mistake. It is 10 s at first; zero turns it off.
+    pub fn replay_timeout(mut self, timeout: Duration) -> Self {
+        self.config.replay.timeout = timeout;
+        self
+    }
+
     /// Turns the ITM on, as a debug probe does, and adds what is written to its port 0 to the output.
     pub fn itm(mut self, is_on: bool) -> Self {
         self.config.probe.itm = is_on;

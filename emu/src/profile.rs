@@ -40,6 +40,7 @@ impl Profile {
         let mut profiler = session.start_profile(&phases).map_err(Error::wrap)?;
         let stop = session.run(&session.limits(Canceller::new().0), &mut [&mut profiler]);
         let mut verdict = session.verdict(stop);
+        session.trace_back(&mut verdict, None);
         let profile = session.finish_profile(profiler, &Detail { lines: true, ..Detail::default() }, &[], &mut verdict);
         Ok(Self {
             verdict: Verdict::new(Report {

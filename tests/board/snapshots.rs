@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use emu::{Error, ErrorKind, Firmware, Snapshot};
 
@@ -37,6 +38,8 @@ fn a_run_in_two_parts_is_the_unbroken_one_on_every_engine() {
 
 /// Takes a snapshot after each of so many pieces of the run, and each time goes on in a new machine from its file.
 fn assert_same_in_pieces(firmware: Firmware, pieces: u64) -> Result<(), Error> {
+    // A replay can go back no further than the snapshot.
+    let firmware = firmware.replay_timeout(Duration::ZERO);
     let mut whole = firmware.clone().start()?;
     let verdict = whole.run();
     let stride = whole.instructions() / pieces + 1;
@@ -44,7 +47,8 @@ fn assert_same_in_pieces(firmware: Firmware, pieces: u64) -> Result<(), Error> {
     let mut restores = 0;
     while board.instructions() + stride < whole.instructions() {
         board.run_instructions(stride)?;
-        board = Firmware::from_snapshot(&Snapshot::from_bytes(&board.snapshot()?.to_bytes()?)?).start()?;
+        let snapshot = Snapshot::from_bytes(&board.snapshot()?.to_bytes()?)?;
+        board = Firmware::from_snapshot(&snapshot).replay_timeout(Duration::ZERO).start()?;
         restores += 1;
     }
     assert!(restores > pieces / 2);

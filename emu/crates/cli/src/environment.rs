@@ -5,6 +5,9 @@ use std::path::PathBuf;
 use emu_base::finding::Code;
 use emu_base::{Error, ErrorKind};
 use emu_machine::host::network::Reach;
+use emu_session::config::ReplayConfig;
+
+use super::options::parse_seconds;
 
 /// `EMU_ALLOW`. A code that this release does not know silences nothing.
 pub fn allowed_findings() -> Vec<Code> {
@@ -20,6 +23,17 @@ pub fn allowed_directories() -> Vec<PathBuf> {
 /// `EMU_PYTHON`.
 pub fn python() -> Option<PathBuf> {
     std::env::var_os("EMU_PYTHON").filter(|name| !name.is_empty()).map(PathBuf::from)
+}
+
+/// `EMU_REPLAY_TIMEOUT`, which is as `--replay-timeout`.
+pub fn replay() -> Result<ReplayConfig, Error> {
+    let text = std::env::var("EMU_REPLAY_TIMEOUT").unwrap_or_default();
+    if text.trim().is_empty() {
+        return Ok(ReplayConfig::default());
+    }
+    let timeout = parse_seconds(&text)
+        .map_err(|problem| Error::new(ErrorKind::Usage, format!("EMU_REPLAY_TIMEOUT: {problem}")))?;
+    Ok(ReplayConfig { timeout })
 }
 
 /// `EMU_NETWORK`, which turns the network on as `--network` does.

@@ -12,7 +12,8 @@ use emu_machine::devices::ShutdownRules;
 use emu_machine::host;
 use emu_machine::machine::Engine;
 use emu_session::config::{
-    CommandLine, Config, Data, LimitsConfig, ProbeConfig, SemihostingConfig, SocketConfig, UartConfig, UartInput,
+    CommandLine, Config, Data, LimitsConfig, ProbeConfig, ReplayConfig, SemihostingConfig, SocketConfig, UartConfig,
+    UartInput,
 };
 use emu_session::diagnose::Scrutiny;
 use emu_session::outputs::FileAt;
@@ -79,6 +80,9 @@ pub struct MachineOptions {
     /// Check every access for stack, initialisation, NPU and cache mistakes, and stop at the first
     #[arg(long)]
     pub sanitize: bool,
+    /// The most real time for replaying a failed run to find its first mistake; 0 for no replay [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    replay_timeout: Option<Duration>,
     #[command(flatten)]
     pub silence: SilenceOptions,
 }
@@ -209,6 +213,7 @@ impl MachineOptions {
                 timeout: self.timeout,
                 ..LimitsConfig::default()
             },
+            replay: self.replay_timeout.map_or_else(environment::replay, |timeout| Ok(ReplayConfig { timeout }))?,
             uses_standard_streams: true,
             semihosting: if self.no_semihosting { None } else { Some(semihosting) },
             shutdown: ShutdownRules { on_eot: !self.no_exit_on_eot, tags: self.exit_on.clone() },

@@ -62,6 +62,7 @@ pub fn run_and_judge(
     let stop = session.run(limits, &mut all);
     let mut verdict = session.verdict(stop);
     judge(&mut verdict);
+    session.trace_back(&mut verdict, limits.cutoff.interrupt.clone());
     live.bar.finish_and_clear();
     let console = &session.machine.bus.host.console;
     let findings = verdict.take_new_findings();

@@ -45,6 +45,7 @@ pub struct Config {
     /// The findings that the user has silenced.
     pub allowed: Vec<Code>,
     pub limits: LimitsConfig,
+    pub replay: ReplayConfig,
     /// The function before whose first instruction the run is to stop.
     pub stop_at: Option<String>,
 
@@ -83,7 +84,7 @@ impl From<Option<PathBuf>> for PlatformChoice {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub enum NpuChoice {
-    /// That of the first model that the platform can take, or else the platform's default.
+    /// That of the first model that the platform can take, or else the driver's, or else the platform's default.
     #[default]
     Any,
     /// That of the first model for this one's family, or else this one.
@@ -120,6 +121,23 @@ pub struct LimitsConfig {
     pub virtual_time: Option<Duration>,
     /// In real time.
     pub timeout: Option<Duration>,
+}
+
+/// How a run that has failed is run again, to find its first mistake.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplayConfig {
+    /// In real time. With zero there is no replay.
+    pub timeout: Duration,
+}
+
+impl ReplayConfig {
+    pub const OFF: Self = Self { timeout: Duration::ZERO };
+}
+
+impl Default for ReplayConfig {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(10) }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

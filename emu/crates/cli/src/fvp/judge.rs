@@ -20,6 +20,9 @@ const ENDINGS: &[Code] = &[
     Code::UnhandledInterrupt,
 ];
 
+/// Those that only say why the firmware gave the code that it did.
+const CHOSEN_ENDINGS: &[Code] = &[Code::Abort, Code::UnhandledInterrupt];
+
 pub struct FvpJudge {
     /// The script means the run to go on after the firmware has done its work.
     idling_is_normal: bool,
@@ -49,9 +52,9 @@ impl FvpJudge {
         if !is_normal_end {
             return;
         }
-        if !matches!(verdict.stop, Stop::Exit { .. })
-            && let Some(reason) = verdict.findings.last_mut()
-            && ENDINGS.contains(&reason.code)
+        let endings = if matches!(verdict.stop, Stop::Exit { .. }) { CHOSEN_ENDINGS } else { ENDINGS };
+        if let Some(reason) = verdict.findings.last_mut()
+            && endings.contains(&reason.code)
         {
             reason.severity = Severity::Warning;
         }

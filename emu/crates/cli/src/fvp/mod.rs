@@ -22,7 +22,7 @@ use std::time::Instant;
 use arguments::{FvpArguments, FvpCommandLine};
 use emu_base::finding::{Finding, Severity};
 use emu_base::{Error, ErrorKind, files};
-use emu_machine::machine::{Observer, Stop};
+use emu_machine::machine::{ExitRoute, Observer, Stop};
 use emu_session::config::LimitsConfig;
 use emu_session::outputs::{Outputs, PmuRecorder};
 use emu_session::{Session, Verdict};
@@ -167,7 +167,7 @@ impl<'a> FvpRun<'a> {
     }
 
     fn print_ending(&self, verdict: &Verdict, started: Instant) -> Result<(), Error> {
-        let is_stuck = matches!(verdict.stop, Stop::Asleep | Stop::Spinning);
+        let is_stuck = matches!(verdict.stop, Stop::Asleep | Stop::Spinning | Stop::Exit { via: ExitRoute::Halt, .. });
         let mut text = if self.session.machine.bus.host.console.is_mid_line() { "\n" } else { "" }.to_owned();
         if verdict.stop == Stop::Timeout || is_stuck && verdict.status != 0 && self.arguments.timelimit.is_some() {
             text += &format!("\n{STOPPING} CPU time has been exceeded.\n");

@@ -11,8 +11,8 @@ use emu_machine::host::ScriptsConfig;
 use emu_machine::host::network::NetworkConfig;
 use emu_machine::platform::Platform;
 use emu_session::config::{
-    CommandLine, Config, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig, SocketConfig, UartConfig,
-    UartInput,
+    CommandLine, Config, LimitsConfig, NpuChoice, PlatformChoice, ReplayConfig, SemihostingConfig, SocketConfig,
+    UartConfig, UartInput,
 };
 use npu_model::Variant;
 
@@ -51,6 +51,7 @@ pub struct Settings {
     pub heap_info: [u32; 4],
     pub v_path: String,
     pub network: NetworkConfig,
+    replay: ReplayConfig,
     pub disables_gating: bool,
     pub sram_banks: u32,
     pub sram_bank_bytes: u32,
@@ -71,6 +72,7 @@ impl Settings {
             heap_info: [0; 4],
             v_path: String::new(),
             network: NetworkConfig { reach: environment::network()?, ..NetworkConfig::default() },
+            replay: environment::replay()?,
             disables_gating: false,
             sram_banks: 2,
             sram_bank_bytes: 2 << 20,
@@ -128,6 +130,7 @@ impl Settings {
                 virtual_time: arguments.simlimit.filter(|time| !time.is_zero()),
                 timeout: arguments.timelimit.filter(|time| !time.is_zero()),
             },
+            replay: self.replay,
             uses_standard_streams: true,
             semihosting: self.semihosting.then(|| self.semihosting()),
             uarts: uarts.collect(),

@@ -35,6 +35,11 @@ pub enum Event {
     Slept {
         cycles: u64,
     },
+    /// The core has come to a waypoint, with this in R0.
+    Waypoint {
+        address: u32,
+        argument: u32,
+    },
     Cache(CacheEvent),
     /// The NPU's job has ended, or was cut short.
     NpuIdle,

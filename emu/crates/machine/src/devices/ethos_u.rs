@@ -19,6 +19,8 @@ use crate::{BadState, ensure};
 
 const STATUS: u32 = 0x04;
 const RUNNING: u32 = 1;
+/// It tells a driver which NPU this is.
+const CONFIG: u32 = 0x28;
 /// The register that resets the NPU.
 const RESET: u32 = 0x0C;
 /// The security and privilege with which it was last reset, and so of its accesses.
@@ -38,6 +40,17 @@ pub struct EthosU {
     totals: NpuTotals,
     is_busy: bool,
     was_cut_off: bool,
+    contact: Contact,
+}
+
+/// How far the firmware has gone with the NPU.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+enum Contact {
+    None,
+    Identified,
+    /// An older snapshot does not say, and so gives no ground for a finding.
+    #[default]
+    Written,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +60,8 @@ pub struct State {
     time: u64,
     totals: NpuTotals,
     is_busy: bool,
+    #[serde(default)]
+    contact: Contact,
 }
 
 /// The NPU's addresses are wider than the bus's.
@@ -85,6 +100,7 @@ impl DeviceModel for EthosU {
             totals: NpuTotals::default(),
             is_busy: false,
             was_cut_off: false,
+            contact: Contact::None,
         }
     }
 }
@@ -101,6 +117,11 @@ impl EthosU {
     /// Whether a job was left half done, after which the run cannot go on.
     pub fn was_cut_off(&self) -> bool {
         self.was_cut_off
+    }
+
+    /// Whether the firmware has read which NPU this is, and has never written to it.
+    pub fn was_only_identified(&self) -> bool {
+        self.contact == Contact::Identified
     }
 
     /// Makes [`Event::NpuJob`] hold at least this much of each operation.
@@ -166,6 +187,9 @@ fn warn_unmodelled(cx: &mut Context, message: String) {
 impl Device for EthosU {
     fn read(&mut self, transaction: Transaction, cx: &mut Context) -> Result<u32, BusError> {
         let offset = transaction.offset;
+        if transaction.register() == CONFIG {
+            self.contact = self.contact.max(Contact::Identified);
+        }
         self.catch_up(cx);
         let word = self.npu.read_register(transaction.register()).unwrap_or_else(|| {
             warn_unmodelled(cx, format!("the register at offset {offset:#x} is not modelled, and reads as 0"));
@@ -176,6 +200,7 @@ impl Device for EthosU {
 
     fn write(&mut self, transaction: Transaction, value: u32, cx: &mut Context) -> Result<(), BusError> {
         let Transaction { offset, width, .. } = transaction;
+        self.contact = Contact::Written;
         if width != Width::Word {
             warn_unmodelled(cx, format!("a write of less than a word to offset {offset:#x} is ignored"));
             return Ok(());
@@ -226,8 +251,8 @@ impl Stateful for EthosU {
     type State = State;
 
     fn save(&self) -> State {
-        let Self { memory_timing, time, totals, is_busy, .. } = *self;
-        State { npu: self.npu.save(), memory_timing, time, totals, is_busy }
+        let Self { memory_timing, time, totals, is_busy, contact, .. } = *self;
+        State { npu: self.npu.save(), memory_timing, time, totals, is_busy, contact }
     }
 
     fn load(&mut self, state: State, now: u64) -> Result<(), BadState> {
@@ -237,6 +262,7 @@ impl Stateful for EthosU {
         self.time = state.time;
         self.totals = state.totals;
         self.is_busy = state.is_busy;
+        self.contact = state.contact;
         self.was_cut_off = false;
         Ok(())
     }

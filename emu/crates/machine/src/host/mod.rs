@@ -76,6 +76,9 @@ impl Host {
         if let Some(reply) = self.journal.replay() {
             return Ok(reply);
         }
+        if self.journal.is_sealed() {
+            return Err(Stop::Interrupted);
+        }
         let result = action(self);
         // A wait that was cut short is begun again when the run goes on.
         if !matches!(result, Err(Stop::Interrupted | Stop::Timeout)) {
@@ -154,5 +157,23 @@ mod tests {
         assert_eq!(host.console.captured(), b"..");
         assert_eq!(echo(&mut host), Received::Byte(b'b'));
         assert_eq!(host.console.captured(), b"...");
+    }
+
+    #[test]
+    fn a_sealed_journal_never_reaches_the_host_and_a_full_one_gives_no_copy() {
+        let mut host = Host::default();
+        let port = host.add_port(SerialPort::console(true));
+        host.journal.record_afresh(100);
+        host.input.push(b"ab");
+        assert_eq!(host.receive(port, true), Ok(Received::Byte(b'a')));
+
+        let mut twin = Host { journal: host.journal.sealed_copy().unwrap(), ..Host::default() };
+        twin.add_port(SerialPort::console(true));
+        assert_eq!(twin.receive(port, true), Ok(Received::Byte(b'a')));
+        assert_eq!(twin.transmit(port, b'.'), Err(Stop::Interrupted));
+        assert_eq!(twin.console.captured(), b"");
+
+        assert_eq!(host.receive(port, true), Ok(Received::Byte(b'b')));
+        assert!(host.journal.sealed_copy().is_none());
     }
 }

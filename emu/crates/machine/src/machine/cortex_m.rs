@@ -8,7 +8,7 @@ use emu_isa::{Insn, Reg, Site, find_encoding};
 use super::flow::{Flow, MAX_SLICE};
 use super::idle::{Found, IdleLoop, IdleSearch, SHORTEST_INTERVAL};
 use super::{Engine, Observer, Observers, Processor, Step, Stop, TimeSlice, polling};
-use crate::bus::Bus;
+use crate::bus::{Bus, Event};
 use crate::cpu::blocks::fetch;
 use crate::cpu::system::Activity;
 use crate::cpu::{CoreConfig, Cpu, Executor, Trap};
@@ -18,6 +18,9 @@ pub struct CortexM {
     pub(crate) cpu: Cpu,
     pub(super) executor: Executor,
     pub(super) idle: IdleSearch,
+    /// The blocks have a breakpoint for each of these and for each waypoint.
+    breakpoints: BTreeSet<u32>,
+    waypoints: BTreeSet<u32>,
 }
 
 impl Processor for CortexM {
@@ -59,8 +62,9 @@ impl Processor for CortexM {
 
     #[inline]
     fn run_slice(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
-        let passes_breakpoint = slice.is_resuming && self.executor.blocks.has_breakpoint(self.cpu.pc);
+        let passes_breakpoint = slice.is_resuming && self.breakpoints.contains(&self.cpu.pc);
         if passes_breakpoint {
+            self.pass_waypoint(bus);
             // The turns of a loop with a breakpoint in it must not be skipped.
             self.idle.forget_probe();
         }
@@ -87,10 +91,11 @@ impl Processor for CortexM {
     }
 
     fn set_breakpoints(&mut self, addresses: BTreeSet<u32>, bus: &Bus) {
-        if addresses.iter().any(|&address| !self.executor.blocks.has_breakpoint(address)) {
+        if !addresses.is_subset(&self.breakpoints) {
             self.idle.forget_probe();
         }
-        self.executor.blocks.set_breakpoints(addresses, &bus.memory);
+        self.breakpoints = addresses;
+        self.mark_blocks(bus);
     }
 
     fn record_flow(&mut self, flow: Box<Flow>) {
@@ -106,7 +111,32 @@ impl Processor for CortexM {
 
 impl CortexM {
     pub(super) fn new(config: CoreConfig, engine: Engine) -> Result<Self, Error> {
-        Ok(Self { cpu: Cpu::new(config), executor: Executor::new(engine)?, idle: IdleSearch::default() })
+        Ok(Self {
+            cpu: Cpu::new(config),
+            executor: Executor::new(engine)?,
+            idle: IdleSearch::default(),
+            breakpoints: BTreeSet::new(),
+            waypoints: BTreeSet::new(),
+        })
+    }
+
+    pub(super) fn set_waypoints(&mut self, addresses: BTreeSet<u32>, bus: &Bus) {
+        self.waypoints = addresses;
+        self.mark_blocks(bus);
+    }
+
+    fn mark_blocks(&mut self, bus: &Bus) {
+        self.executor.blocks.set_breakpoints(&self.breakpoints | &self.waypoints, &bus.memory);
+    }
+
+    /// Tells the observers if the core stands at a waypoint, which is then gone.
+    fn pass_waypoint(&mut self, bus: &mut Bus) -> bool {
+        let is_there = self.waypoints.remove(&self.cpu.pc);
+        if is_there {
+            bus.signals.emit(Event::Waypoint { address: self.cpu.pc, argument: self.cpu.r[0] });
+            self.mark_blocks(bus);
+        }
+        is_there
     }
 
     /// Interprets the slice, and shows each instruction to the idle probe and to the observers that want it.
@@ -177,6 +207,9 @@ impl CortexM {
     }
 
     fn handle_trap(&mut self, trap: Trap, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
+        if trap == Trap::HostBreakpoint && self.pass_waypoint(bus) {
+            return Ok(());
+        }
         let cpu = &mut self.cpu;
         match trap {
             Trap::Fault(fault) => cpu.raise(bus, fault),

@@ -78,6 +78,13 @@ impl Machine {
         self.core.set_breakpoints(addresses, &self.bus);
     }
 
+    /// Makes a Cortex-M give [`Event::Waypoint`] the next time that it comes to each of `addresses`, on every engine.
+    pub fn set_waypoints(&mut self, addresses: BTreeSet<u32>) {
+        if let Some(core) = self.core.cortex_m_mut() {
+            core.set_waypoints(addresses, &self.bus);
+        }
+    }
+
     /// From now on the core writes to `flow`, and observers get [`Observer::flow`].
     pub fn record_flow(&mut self, flow: Flow) {
         self.core.record_flow(Box::new(flow));

@@ -64,6 +64,8 @@ pub enum ExitRoute {
     Uart,
     /// It printed a text that the user has named as a sign of failure.
     FailureText,
+    /// It stays for ever in its C library's `_exit`.
+    Halt,
 }
 
 impl From<CutoffReason> for Stop {

@@ -15,7 +15,7 @@ use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT, is_beyond_alignment, loosely
 use super::firmware::FirmwareInfo;
 use super::npu::explain_npu_fault;
 use super::npu_extents::npu_overruns;
-use super::run::{self, EndlessLoops, Handlers, ResetLoops};
+use super::run::{self, EndlessLoops, ExitCall, Handlers, ResetLoops};
 use super::sanitize::Sanitizer;
 
 /// How closely a run is watched.
@@ -75,6 +75,8 @@ pub struct ChecksState {
     handlers: Handlers,
     #[serde(default)]
     resets: ResetLoops,
+    #[serde(default)]
+    exit: Option<ExitCall>,
 }
 
 impl ChecksState {
@@ -122,6 +124,27 @@ impl Checks {
         }
     }
 
+    /// Turns the sanitizer off.
+    pub fn relax(&mut self) {
+        self.scrutiny = Scrutiny::Plain;
+        self.sanitizer = None;
+    }
+
+    /// Turns it on, knowing nothing of the past.
+    pub fn tighten(&mut self, firmware: &FirmwareInfo, machine: &Machine) {
+        self.scrutiny = Scrutiny::Sanitize;
+        self.load(&self.save(), firmware, machine);
+    }
+
+    /// The status of firmware that has come to rest in its C library's exit function.
+    pub fn halted_with(&self, stop: &Stop, firmware: &FirmwareInfo, machine: &Machine) -> Option<i32> {
+        self.state.exit?.halted_with(stop, firmware, machine)
+    }
+
+    pub fn lost_exit_status(&self, stop: &Stop) -> Option<Finding> {
+        self.state.exit?.lost_status(stop)
+    }
+
     /// Whether an error ends the run.
     pub fn is_strict(&self) -> bool {
         self.scrutiny == Scrutiny::Sanitize
@@ -151,13 +174,13 @@ impl Checks {
     pub fn explain(&self, firmware: &FirmwareInfo, machine: &Machine, stop: &Stop) -> Option<Finding> {
         match stop {
             Stop::HostFailure(error) => return Some(error.to_host_failure()),
-            Stop::Exit { code: 0, .. } | Stop::Diagnosed | Stop::Resetting => return None,
+            Stop::Diagnosed | Stop::Resetting => return None,
             _ if stop.is_pause() => return None,
             _ => {}
         }
         #[cfg(feature = "unicorn")]
         if let Some(scene) = self.aarch64_scene(firmware, machine) {
-            return scene.explain(stop);
+            return if matches!(stop, Stop::Exit { code: 0, .. }) { None } else { scene.explain(stop) };
         }
         run::explain(firmware, machine.core.cpu()?, &machine.bus, stop)
     }
@@ -286,7 +309,13 @@ impl Observer for Checker<'_, '_> {
                 self.checks.has_loose_table = true;
                 scrutiny.report(loosely_aligned_table(self.firmware, cpu, number), bus);
             }
-            Event::Reset if cpu.clock.instructions > 0 => self.judge_start_up(cpu, bus),
+            Event::Reset if cpu.clock.instructions > 0 => {
+                self.checks.state.exit = None;
+                self.judge_start_up(cpu, bus);
+            }
+            Event::Waypoint { address, argument } => {
+                self.checks.state.exit = ExitCall::at(address, argument, self.firmware, bus).or(self.checks.state.exit);
+            }
             Event::MisalignedVectorTable { address, pc } => {
                 if let Some(finding) = self.misaligned_vector_table(address, pc) {
                     scrutiny.report(finding, bus);
@@ -304,6 +333,9 @@ impl Observer for Checker<'_, '_> {
         if let Some(cpu) = core.cpu() {
             self.checks.state.endless.tick(cpu, bus);
             self.checks.state.handlers.tick(self.firmware, cpu, bus);
+            if let Some(exit) = self.checks.state.exit {
+                exit.tick(self.firmware, cpu, bus);
+            }
         }
     }
 

@@ -180,7 +180,7 @@ impl<'a> FirmwareInfo<'a> {
         } else if let Some((device, offset)) = self.platform.device_at(address) {
             with_offset(&device.name, offset)
         } else if emu_machine::cpu::PRIVATE_PERIPHERAL_BUS.contains(address) {
-            "a register of the core".to_owned()
+            super::core_registers::core_register_name(address)
         } else {
             format!("no memory or device of {}", self.platform.name)
         };

@@ -22,7 +22,7 @@ use evaluation_kit::EvaluationKit;
 use npu_model::{Kernels, Variant};
 use semihosted::Semihosted;
 
-use crate::config::{Config, SemihostingConfig};
+use crate::config::{Config, ReplayConfig, SemihostingConfig};
 use crate::image::Image;
 use crate::{Session, Snapshot};
 
@@ -185,6 +185,7 @@ impl FirmwareExecutor {
     fn start(runner: &RunnerConfig, file: &ModelFile, given: &InferenceConfig, cutoff: &Cutoff) -> Result<Self, Error> {
         let common = Config {
             allowed: given.allowed.clone(),
+            replay: ReplayConfig::OFF,
             semihosting: Some(SemihostingConfig::default()),
             shutdown: ShutdownRules { on_eot: true, tags: vec![USUAL_SHUTDOWN_TAG.to_owned()] },
             ..Config::default()

@@ -5,7 +5,7 @@ use emu_base::{Error, StopReason};
 use emu_machine::machine::{Engine, Limits};
 
 use super::{Session, Setup};
-use crate::config::{Config, SemihostingConfig};
+use crate::config::{Config, ReplayConfig, SemihostingConfig};
 use crate::diagnose::Scrutiny;
 use crate::report::Report;
 
@@ -26,6 +26,7 @@ pub fn check(config: &Config) -> Result<Report, Error> {
         may_overhang: true,
         engine: Engine::Interp,
         scrutiny: Scrutiny::StartUp,
+        replay: ReplayConfig::OFF,
         semihosting: Some(SemihostingConfig::default()),
         ..Config::default()
     };

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use emu_base::Error;
 use emu_base::finding::{Code, Finding};
 use emu_machine::platform::Platform;
-use npu_model::Variant;
+use npu_model::{Family, Variant};
 
 use super::fit::best_fits;
 use crate::config::{NpuChoice, PlatformChoice};
+use crate::diagnose::driver_family;
 use crate::image::Image;
 
 /// A file that holds a model compiled by Vela.
@@ -64,21 +65,49 @@ pub fn choose_platform(
     Ok(only)
 }
 
-pub fn choose_npu(platform: &Platform, choice: NpuChoice, models: &[FoundModel]) -> Result<Option<Variant>, Error> {
-    let mut compiled_for = models.iter().map(|model| model.variant);
-    let variant = match choice {
-        NpuChoice::Exactly(variant) => variant,
-        NpuChoice::Like(usual) => compiled_for.find(|variant| variant.family() == usual.family()).unwrap_or(usual),
+/// Gives the NPU, and a sentence that says why it is that one.
+pub fn choose_npu(
+    platform: &Platform,
+    choice: NpuChoice,
+    models: &[FoundModel],
+    images: &[Image],
+) -> Result<(Option<Variant>, String), Error> {
+    let for_model = |suits: &dyn Fn(Variant) -> bool| {
+        let model = models.iter().find(|model| suits(model.variant))?;
+        Some((model.variant, format!("it was chosen because the model in {} is compiled for it", model.path.display())))
+    };
+    let for_driver = || {
+        let variant = variant_of(driver_in(images, platform)?, platform)?;
+        Some((variant, "it was chosen because the image's driver is built for it".to_owned()))
+    };
+    let (variant, reason) = match choice {
+        NpuChoice::Exactly(variant) => (variant, "it is the one that was asked for".to_owned()),
+        NpuChoice::Like(usual) => for_model(&|variant| variant.family() == usual.family())
+            .unwrap_or((usual, "it is the one that this FVP has".to_owned())),
         NpuChoice::Any => {
-            let default = platform.npu.as_ref().map(|npu| npu.default);
-            return Ok(compiled_for.find(|&variant| platform.takes(variant)).or(default));
+            let Some(npu) = &platform.npu else { return Ok((None, String::new())) };
+            let usual =
+                || (npu.default, format!("it is the default of {}, and no model for it was found", platform.name));
+            for_model(&|variant| platform.takes(variant)).or_else(for_driver).unwrap_or_else(usual)
         }
     };
     if !platform.takes(variant) {
         let problem = format!("{} cannot be fitted with an {variant}", platform.name);
         return Err(Error::usage(problem, format!("use --platform {}", platforms_taking(variant))));
     }
-    Ok(Some(variant))
+    Ok((Some(variant), reason))
+}
+
+/// The family for which Arm's driver is built, if an image shows that.
+pub fn driver_in(images: &[Image], platform: &Platform) -> Option<Family> {
+    images.iter().find_map(|image| driver_family(image, &platform.cpu))
+}
+
+/// The member of the family that is most like the platform's default, if the platform takes any.
+pub fn variant_of(family: Family, platform: &Platform) -> Option<Variant> {
+    let default = platform.npu.as_ref()?.default;
+    let members = Variant::ALL.iter().copied().filter(|&variant| variant.family() == family && platform.takes(variant));
+    members.min_by_key(|variant| variant.macs().abs_diff(default.macs()))
 }
 
 fn platforms_taking(variant: Variant) -> String {

@@ -6,9 +6,12 @@ mod fit;
 mod inspect;
 mod load;
 mod otp;
+mod past;
 mod place;
 mod probe;
+mod refusal;
 mod registers;
+mod replay;
 mod setup;
 mod verdict;
 mod wiring;
@@ -23,22 +26,23 @@ use emu_base::finding::{Finding, Findings};
 use emu_base::{Cutoff, Error};
 use emu_machine::Clock;
 use emu_machine::devices::ethos_u::EthosU;
-use emu_machine::machine::{Limits, Machine, Observer, Observers, Stop};
+use emu_machine::machine::{ExitRoute, Limits, Machine, Observer, Observers, Stop};
 use load::{LoadStage, Loader};
 use npu_model::Recording;
 use otp::OtpFile;
+use past::Past;
 pub use place::Place;
 pub use registers::Register;
 pub use setup::Setup;
 pub use verdict::Verdict;
 
 use crate::config::{Config, LimitsConfig};
-use crate::diagnose::{Checks, FirmwareInfo, Scrutiny};
-use crate::snapshot::Origin;
+use crate::diagnose::{Checks, FirmwareInfo, Scrutiny, exit_functions};
+use crate::snapshot::{Origin, Snapshot};
 
 /// A machine with its firmware in it.
 pub struct Session {
-    pub setup: Setup,
+    pub setup: Arc<Setup>,
     pub machine: Machine,
     pub(crate) checks: Checks,
     /// What all snapshots of this session share, once there is one.
@@ -46,6 +50,10 @@ pub struct Session {
     limits: LimitsConfig,
     stop_at: Option<StopPoint>,
     otp_file: Option<OtpFile>,
+    /// None if there is to be no replay.
+    past: Option<Past>,
+    /// The entries of the images' exit functions.
+    exits: BTreeSet<u32>,
 }
 
 /// The function at which the user wants the run to stop.
@@ -61,12 +69,12 @@ impl Session {
         Self::with_setup(config, Setup::new(config)?)
     }
 
-    fn with_setup(config: &Config, setup: Setup) -> Result<Self, Error> {
-        let npu = setup.npu.map_or("none".into(), |npu| npu.to_string());
-        tracing::info!("platform {}, NPU {npu}", setup.platform.name);
+    /// The machine is empty.
+    fn assemble(config: &Config, setup: Arc<Setup>) -> Result<Self, Error> {
         let machine = Machine::build(&setup.platform, wiring::fittings(config, &setup)?)?;
         let checks = Checks::new(config.scrutiny);
-        let mut session = Self {
+        let exits = exit_functions(&setup.firmware());
+        Ok(Self {
             setup,
             machine,
             checks,
@@ -74,7 +82,15 @@ impl Session {
             limits: config.limits,
             stop_at: None,
             otp_file: None,
-        };
+            past: None,
+            exits,
+        })
+    }
+
+    fn with_setup(config: &Config, setup: Setup) -> Result<Self, Error> {
+        let npu = setup.npu.map_or("none".into(), |npu| npu.to_string());
+        tracing::info!("platform {}, NPU {npu}", setup.platform.name);
+        let mut session = Self::assemble(config, setup.into())?;
         match &config.snapshot {
             Some(_) if config.otp_file.is_some() => {
                 let problem = "a snapshot holds the chip's OTP, so no file can give it";
@@ -86,13 +102,15 @@ impl Session {
             }
             None => session.power_on(config)?,
         }
-        for data in &mut session.setup.data {
-            data.bytes = Vec::new();
+        session.begin_past(config);
+        if session.past.is_none()
+            && let Some(setup) = Arc::get_mut(&mut session.setup)
+        {
+            for data in &mut setup.data {
+                data.bytes = Vec::new();
+            }
         }
-        session.connect_probe(config.probe)?;
-        if config.scrutiny == Scrutiny::Sanitize {
-            session.record_npu(Recording::Operations);
-        }
+        session.equip(config)?;
         if let Some(name) = &config.stop_at {
             let addresses = session.entries_of(name)?;
             let stands_there = addresses.iter().any(|&address| session.machine.core.pc() == u64::from(address));
@@ -101,6 +119,37 @@ impl Session {
             session.machine.set_breakpoints(addresses);
         }
         Ok(session)
+    }
+
+    /// Another machine that starts as one with this setup did, or from the snapshot that it was `restored` to.
+    /// Nothing of the host's state is loaded.
+    fn twin(config: &Config, setup: Arc<Setup>, restored: Option<&Snapshot>) -> Result<Self, Error> {
+        let mut session = Self::assemble(config, setup)?;
+        match (restored, &config.snapshot) {
+            (Some(snapshot), _) => session.load_machine(snapshot)?,
+            (None, Some(snapshot)) => {
+                session.load_machine(snapshot)?;
+                session.add_data(config)?;
+            }
+            (None, None) => session.power_on(config)?,
+        }
+        session.equip(config)?;
+        Ok(session)
+    }
+
+    /// Connects what watches a machine that has been loaded.
+    fn equip(&mut self, config: &Config) -> Result<(), Error> {
+        self.connect_probe(config.probe)?;
+        self.watch_exits();
+        if config.scrutiny == Scrutiny::Sanitize {
+            self.record_npu(Recording::Operations);
+        }
+        Ok(())
+    }
+
+    /// The checks then learn the status that an `_exit` is given, in case it never ends the run.
+    pub(crate) fn watch_exits(&mut self) {
+        self.machine.set_waypoints(self.exits.clone());
     }
 
     fn power_on(&mut self, config: &Config) -> Result<(), Error> {
@@ -185,18 +234,21 @@ impl Session {
     pub fn reset(&mut self) {
         self.machine.bus.host.cutoff = Cutoff::new(self.limits.timeout, Arc::default());
         self.machine.reset();
+        self.watch_exits();
         self.note_interference();
     }
 
     /// Types at the console.
     pub fn send_input(&mut self, bytes: &[u8]) {
         self.machine.bus.send_input(bytes);
+        self.remember_input();
         self.machine.core.note_interference();
     }
 
     /// The host has written this memory.
     pub fn note_write(&mut self, written: Range<u64>) {
         self.machine.core.note_interference();
+        self.remember_write(&written);
         self.checks.note_write(written, &self.setup.firmware());
     }
 
@@ -204,11 +256,21 @@ impl Session {
     pub fn note_interference(&mut self) {
         self.machine.core.note_interference();
         self.checks.note_interference(&self.machine);
+        self.lose_past();
     }
 
     /// Whether the sanitizer is on and there has been an error.
     fn has_failed_sanitizer(&self) -> bool {
         self.checks.is_strict() && self.findings().has_error()
+    }
+
+    /// Gives the verdicts that the checks still hold back.
+    fn conclude_checks(&mut self) {
+        self.checks.observer(&self.setup.firmware()).conclude(&mut self.machine);
+    }
+
+    fn tighten_checks(&mut self) {
+        self.checks.tighten(&self.setup.firmware(), &self.machine);
     }
 
     /// Runs until something stops it, and shows all output so far. It can be called again.
@@ -240,6 +302,9 @@ impl Session {
         );
         if has_ended {
             checker.conclude(&mut self.machine);
+        }
+        if let Some(code) = self.checks.halted_with(&stop, &firmware, &self.machine) {
+            stop = Stop::Exit { code, via: ExitRoute::Halt };
         }
         // A debugger may yet reach a script, and this time limit is not for that.
         self.machine.bus.host.cutoff = Cutoff::default();

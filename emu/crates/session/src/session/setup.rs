@@ -20,6 +20,8 @@ pub struct Setup {
     pub images: Vec<Image>,
     pub platform: Platform,
     pub npu: Option<Variant>,
+    /// A sentence that says why it is that NPU.
+    pub(super) npu_reason: String,
     pub(super) data: Vec<DataFile>,
     /// One that is handed to the firmware comes before one that is built in.
     models: Vec<FoundModel>,
@@ -27,7 +29,7 @@ pub struct Setup {
 
 pub(super) struct DataFile {
     pub path: PathBuf,
-    /// Empty once they are in memory.
+    /// Empty once they are in memory, unless a replay may need them.
     pub bytes: Vec<u8>,
     pub place: String,
 }
@@ -47,19 +49,22 @@ impl Setup {
         }
         let models = all_models(config, &data, &images);
 
-        let (platform, npu) = match &config.snapshot {
-            Some(snapshot) => snapshot.board(config, &images)?,
+        let (platform, (npu, npu_reason)) = match &config.snapshot {
+            Some(snapshot) => {
+                let (platform, npu) = snapshot.board(config, &images)?;
+                (platform, (npu, "it is the snapshot's".to_owned()))
+            }
             None => {
                 let mut platform = choose_platform(&config.platform, &images, config.npu, &models)?;
                 if let Some(name) = &config.vector_table {
                     let address = Place::find(name, &images)?.load_address();
                     platform.set_vector_table(address).map_err(|problem| Error::new(ErrorKind::Usage, problem))?;
                 }
-                let npu = choose_npu(&platform, config.npu, &models)?;
+                let npu = choose_npu(&platform, config.npu, &models, &images)?;
                 (platform, npu)
             }
         };
-        let setup = Self { images, platform, npu, data, models };
+        let setup = Self { images, platform, npu, npu_reason, data, models };
         if has_only_data {
             setup.check_data_boots()?;
         }
@@ -89,6 +94,10 @@ impl Setup {
 
     pub fn firmware(&self) -> FirmwareInfo<'_> {
         FirmwareInfo::new(&self.images, &self.platform)
+    }
+
+    pub(super) fn has_model(&self) -> bool {
+        !self.models.is_empty()
     }
 
     /// An error for each file whose models are all for other NPUs.

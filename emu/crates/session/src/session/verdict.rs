@@ -1,6 +1,6 @@
 //! How a run ended: its findings and its exit status.
 
-use emu_base::finding::{Code, Finding};
+use emu_base::finding::{Code, Finding, Severity};
 use emu_base::table::printable;
 use emu_base::{Error, ErrorKind, StopReason, status};
 use emu_machine::devices::ethos_u::EthosU;
@@ -18,6 +18,8 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// How many of them the user has seen.
     shown: usize,
+    /// Which of them says why it stopped.
+    ending: Option<usize>,
 }
 
 impl Verdict {
@@ -46,6 +48,15 @@ impl Verdict {
                 self.status = host_status(&error);
             }
         }
+    }
+
+    pub(super) fn ending_mut(&mut self) -> Option<&mut Finding> {
+        self.findings.get_mut(self.ending?)
+    }
+
+    pub(super) fn insert_before_ending(&mut self, finding: Finding) {
+        self.findings.insert(self.ending.unwrap_or(self.findings.len()), finding);
+        self.ending = self.ending.map(|index| index + 1);
     }
 
     /// The findings that the user has not seen, which then count as seen.
@@ -79,13 +90,25 @@ impl Session {
                 status = status::STUCK_OR_LIMIT;
             }
         }
-        endings.extend(self.explain(&stop));
         let mut findings = self.findings().clone();
+        if let Some(refusal) = self.npu_refusal(&stop).filter(|refusal| !findings.is_allowed(refusal.code)) {
+            if status == 0 && refusal.severity == Severity::Error {
+                status = status::FAULT;
+            }
+            endings.push(refusal);
+        }
+        endings.extend(self.checks.lost_exit_status(&stop));
+        let reason = self.explain(&stop).filter(|reason| !findings.is_allowed(reason.code));
+        // For these two stops an observer has made the finding.
+        let has_ending = reason.is_some() || matches!(stop, Stop::Diagnosed | Stop::Resetting) && endings.is_empty();
+        endings.extend(reason);
         for finding in endings {
             findings.add_ending(finding);
         }
         let has_halted_in_handler = !self.has_failed_before() && self.is_stuck_in_handler(&stop);
-        Verdict { stop, status, has_halted_in_handler, findings: findings.all().to_vec(), shown: findings.taken() }
+        let shown = findings.taken();
+        let ending = findings.all().len().checked_sub(1).filter(|&last| has_ending && last >= shown);
+        Verdict { stop, status, has_halted_in_handler, findings: findings.all().to_vec(), shown, ending }
     }
 
     /// Why the run stopped, unless the firmware ended it in good order or a finding has already said why.

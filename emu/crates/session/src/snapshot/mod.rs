@@ -86,9 +86,16 @@ impl Session {
 
     /// Goes to a snapshot of this machine or of one like it. After a failure nothing has changed.
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
-        if Arc::ptr_eq(self.origin(), &snapshot.origin) {
-            return self.load(snapshot);
+        match Arc::ptr_eq(self.origin(), &snapshot.origin) {
+            true => self.load(snapshot)?,
+            false => self.load_foreign(snapshot)?,
         }
+        self.watch_exits();
+        self.restart_past(snapshot);
+        Ok(())
+    }
+
+    fn load_foreign(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         snapshot.check_suits(&self.setup)?;
         let present = self.machine.save(None);
         let loaded = self.load(snapshot);
@@ -129,7 +136,7 @@ impl Session {
     }
 
     fn load(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
-        let State { machine, host, checks, findings } = &*snapshot.state;
+        let State { machine, host, checks, .. } = &*snapshot.state;
         if host.has_semihosting() != self.machine.bus.host.semihosting.is_some() {
             let (state, help) = match host.has_semihosting() {
                 true => ("on", "leave out --no-semihosting"),
@@ -140,8 +147,15 @@ impl Session {
         checks.check_saved(machine.clock()).map_err(|bad| snapshot.damaged(bad))?;
         // Files may have gone, which must leave the machine as it is.
         let files = self.machine.bus.host.reopen_files(host)?;
-        self.machine.load(machine).map_err(|bad| snapshot.damaged(bad))?;
+        self.load_machine(snapshot)?;
         self.machine.bus.host.load(host, files);
+        Ok(())
+    }
+
+    /// Loads all but the host's share.
+    pub(crate) fn load_machine(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        let State { machine, checks, findings, .. } = &*snapshot.state;
+        self.machine.load(machine).map_err(|bad| snapshot.damaged(bad))?;
         self.checks.load(checks, &self.setup.firmware(), &self.machine);
         self.machine.bus.signals.findings.replace(findings.iter().cloned());
         Ok(())

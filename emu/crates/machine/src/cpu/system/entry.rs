@@ -5,6 +5,7 @@ use super::bank::{Security, bits_if};
 use super::fault::{BankedFault, fault_bank};
 use super::frame::{ActiveException, BASIC_FRAME, CALLEE_FRAME, ExcReturn, FrameAccess, Purpose};
 use super::nvic::Exception;
+use super::nvic::number::FIRST_IRQ;
 use super::protection::Rights;
 use super::special::{Stack, control, psr};
 use crate::bus::{Bus, Direction, Event};
@@ -18,6 +19,9 @@ impl Cpu {
             .with(ExcReturn::SECURE_FRAME, special.security.is_secure())
             .with(ExcReturn::NO_FP, !special.fp_active)
             .with(ExcReturn::THREAD, !special.is_handler());
+        if exc_return.has(ExcReturn::THREAD) {
+            self.system.history.left_thread_mode = Some(self.clock.instructions);
+        }
         if let Err(fault) = self.push_frame(bus) {
             self.pend_fault(fault, fault_bank(fault.cause, exc_return.frame_security()));
         }
@@ -178,7 +182,11 @@ impl Cpu {
             frame,
             exc_return,
             entered_at: self.clock.instructions,
+            table: Some(system.scb.vtor[security]),
         });
+        if number >= FIRST_IRQ {
+            system.history.note_taken(number, handler, self.clock.cycles());
+        }
         self.check_for_overflow();
         self.refresh();
         bus.signals.emit(Event::ExceptionEntered { number, frame, tail_chained });

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bank::{Banked, Security};
 use super::nvic::{Exception, number};
-use super::{State, System};
+use super::{Obstacle, Reason, State, System};
 use crate::bus::Bus;
 use crate::cpu::{Cause, Cpu, Fault, Intent};
 
@@ -51,6 +51,14 @@ pub struct FaultRecord {
     pub escalation: Option<Escalation>,
     /// The exception that was made pending; `None` if the core locked up.
     pub taken_as: Option<u16>,
+    /// R0 to R12. Older snapshots lack them.
+    #[serde(default)]
+    pub registers: Option<[u32; 13]>,
+    #[serde(default)]
+    pub reason: Option<Reason>,
+    /// What kept its own handler from running, if it escalated.
+    #[serde(default)]
+    pub obstacle: Option<Obstacle>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -223,6 +231,9 @@ impl Cpu {
     }
 
     fn deliver(&mut self, fault: Fault, bank: Security, exception: Option<Exception>, escalation: Option<Escalation>) {
+        let reason = self.system.history.failed_return.take().map(Reason::Return);
+        let reason = reason.or_else(|| self.reason_for(fault, bank));
+        let obstacle = escalation.and_then(|_| self.obstacle_to(Exception::new(fault.cause.exception(), bank)));
         let system = &mut self.system;
         system.faults.set_status(fault, bank);
         match exception {
@@ -247,6 +258,9 @@ impl Cpu {
             instructions: self.clock.instructions,
             escalation,
             taken_as: exception.map(Exception::number),
+            registers: self.r.first_chunk().copied(),
+            reason,
+            obstacle,
         });
     }
 }

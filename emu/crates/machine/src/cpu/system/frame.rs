@@ -74,6 +74,9 @@ pub struct ActiveException {
     pub exc_return: ExcReturn,
     /// The instruction count when the handler started.
     pub entered_at: u64,
+    /// VTOR at that time. Older snapshots lack it.
+    #[serde(default)]
+    pub table: Option<u32>,
 }
 
 /// Why the core accesses a frame, which decides the fault that it reports.

@@ -11,6 +11,7 @@ mod fault;
 mod fp_context;
 mod fp_secure;
 mod frame;
+mod history;
 mod inspect;
 mod instructions;
 mod itm;
@@ -20,6 +21,7 @@ mod nvic;
 mod options;
 mod pacbti;
 mod protection;
+mod reasons;
 mod registers;
 mod sau;
 mod saved;
@@ -39,6 +41,8 @@ use fault::Faults;
 pub use fault::{Escalation, FaultRecord};
 use fp_context::FpContext;
 pub use frame::{ActiveException, ExcReturn};
+use history::History;
+pub use history::{IgnoredReset, InterruptHistory, InterruptStatus};
 pub use inspect::SPECIAL_REGISTERS;
 use itm::ItmWarnings;
 use monitor::Monitor;
@@ -46,6 +50,7 @@ use mpu::Mpu;
 pub use nvic::number;
 use nvic::{Exception, Nvic};
 pub use pacbti::is_landing_pad;
+pub use reasons::{MpuRule, NumberedRegion, Obstacle, Reason, ReturnRule, SauRule, StackLimit, Waiting};
 use registers::{Scb, StoredRegisters, ccr};
 use sau::Sau;
 pub use saved::SystemState;
@@ -85,6 +90,7 @@ pub struct System {
     stored: StoredRegisters,
     /// Outermost first.
     active: Vec<ActiveException>,
+    history: History,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +137,7 @@ impl System {
             itm_warnings: ItmWarnings::default(),
             stored: StoredRegisters::new(config),
             active: Vec::new(),
+            history: History::default(),
         };
         if !config.trustzone {
             system.remove_trustzone(config);
@@ -296,6 +303,7 @@ impl Cpu {
     /// An interrupt line changed; `exception` is 16 + IRQ, or 2 for the NMI.
     pub fn set_interrupt_line(&mut self, exception: u16, level: bool) {
         self.system.nvic.set_line(exception, level);
+        self.system.history.note_line(exception, level, self.clock.cycles());
     }
 
     /// The last act of BX, BLX or a load to the PC whose target is 0xFE00_0000 or above: EXC_RETURN, FNC_RETURN or a

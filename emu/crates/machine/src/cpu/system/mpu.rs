@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::protection::{Rights, narrow};
+use super::reasons::{MpuRule, NumberedRegion};
 use crate::bus::{Direction, Span};
 use crate::cpu::access::PRIVATE_PERIPHERAL_BUS;
 
@@ -43,6 +44,16 @@ pub fn find_region(regions: &[Region], address: u32, span: &mut Span) -> (usize,
     let hits =
         enabled.filter(|(_, region)| narrow(span, address, Span { first: region.rbar & !31, last: region.rlar | 31 }));
     hits.fold((0, 0), |(count, _), (index, _)| (count + 1, index as u8))
+}
+
+/// The first two enabled regions that hold `address`.
+pub fn regions_holding(regions: &[Region], address: u32) -> (Option<NumberedRegion>, Option<NumberedRegion>) {
+    let mut hits = (0..=u8::MAX).zip(regions).filter_map(|(number, region)| {
+        let (first, last) = (region.rbar & !31, region.rlar | 31);
+        let holds = region.rlar & RLAR_ENABLE != 0 && (first..=last).contains(&address);
+        holds.then_some(NumberedRegion { number, first, last })
+    });
+    (hits.next(), hits.next())
 }
 
 pub struct Permissions {
@@ -113,6 +124,28 @@ impl Mpu {
             }
             // Regions that overlap allow nothing.
             _ => Permissions { span, region: None, readable: false, writable: false, executable: false },
+        }
+    }
+
+    /// The rule by which [`Self::check`] has refused a fetch or a data access.
+    pub fn rule(&self, address: u32, rights: Rights, is_fetch: bool) -> MpuRule {
+        let has_background = rights.privileged && self.control & CTRL_PRIVDEFENA != 0;
+        let region = match regions_holding(&self.regions, address) {
+            _ if !rights.uses_mpu || (is_fetch && SYSTEM.contains(address)) => return MpuRule::DefaultMap,
+            (None, _) if has_background => return MpuRule::DefaultMap,
+            (None, _) => return MpuRule::NoRegion { privileged: rights.privileged },
+            (Some(first), Some(second)) => return MpuRule::Overlap(first, second),
+            (Some(only), None) => only,
+        };
+        let rbar = self.regions[usize::from(region.number)].rbar;
+        if !rights.privileged && rbar & RBAR_ANY_PRIVILEGE == 0 {
+            MpuRule::PrivilegedOnly(region)
+        } else if !is_fetch {
+            MpuRule::ReadOnly(region)
+        } else if rbar & RBAR_XN != 0 {
+            MpuRule::ExecuteNever(region)
+        } else {
+            MpuRule::PrivilegedExecuteNever(region)
         }
     }
 

@@ -335,6 +335,10 @@ impl Nvic {
         }
     }
 
+    pub fn is_line_high(&self, exception: Exception) -> bool {
+        self.high_lines.contains(exception)
+    }
+
     fn line_asserts(&self, exception: Exception) -> bool {
         self.high_lines.contains(exception) && !self.active.contains(exception)
     }

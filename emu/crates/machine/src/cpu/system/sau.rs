@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::mpu::{Region, find_region};
+use super::mpu::{Region, find_region, regions_holding};
 use super::protection::narrow;
+use super::reasons::SauRule;
 use crate::bus::Span;
 use crate::cpu::access::PRIVATE_PERIPHERAL_BUS;
 use crate::{BadState, ensure};
@@ -115,6 +116,24 @@ impl Sau {
         let within = (1 << self.idau_secure_mask.trailing_zeros().min(IDAU_REGION_SHIFT)) - 1;
         let span = span.intersect(Span { first: address & !within, last: address | within });
         Attribution { attribute: own.max(fixed), span, region, idau_region: Some(idau_region) }
+    }
+
+    /// The rule that decides [`Self::attribute`].
+    pub fn rule(&self, address: u32) -> SauRule {
+        let (rule, own, region) = match regions_holding(&self.regions, address) {
+            _ if self.control == 0 => return SauRule::Off,
+            _ if self.control == CTRL_ALLNS => (SauRule::AllNonSecure, Attribute::NonSecure, None),
+            (None, _) => return SauRule::NoRegion,
+            (Some(first), Some(second)) => return SauRule::Overlap(first, second),
+            (Some(only), None) if self.regions[usize::from(only.number)].rlar & RLAR_NSC != 0 => {
+                (SauRule::Callable(only), Attribute::Callable, Some(only))
+            }
+            (Some(only), None) => (SauRule::NonSecure(only), Attribute::NonSecure, Some(only)),
+        };
+        if self.attribute(address).attribute > own {
+            return SauRule::Idau { region, is_meant_callable: own == Attribute::Callable };
+        }
+        rule
     }
 
     pub fn read(&self, offset: u32) -> u32 {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::nvic::NvicState;
 use super::{
-    ActiveException, Banked, Counters, Dwt, Faults, FpContext, Monitor, Mpu, Return, Sau, Scb, Security, Special,
-    State, SysTick, System, TcmGate, number,
+    ActiveException, Banked, Counters, Dwt, Faults, FpContext, History, Monitor, Mpu, Return, Sau, Scb, Security,
+    Special, State, SysTick, System, TcmGate, number,
 };
 use crate::cpu::Cpu;
 use crate::{BadState, ensure};
@@ -35,6 +35,8 @@ pub struct SystemState {
     /// By address.
     stored: BTreeMap<u32, u32>,
     active: Vec<ActiveException>,
+    #[serde(default)]
+    history: History,
 }
 
 impl Cpu {
@@ -58,6 +60,7 @@ impl Cpu {
             monitor: system.monitor,
             stored: system.stored.save(),
             active: system.active.clone(),
+            history: system.history.clone(),
         }
     }
 
@@ -85,6 +88,7 @@ impl Cpu {
         system.monitor = saved.monitor;
         system.stored.load(&saved.stored);
         system.active = saved.active.clone();
+        system.history = saved.history.clone();
         self.system = system;
         self.refresh();
         Ok(())

@@ -156,7 +156,7 @@ impl System {
         priority
     }
 
-    fn faultmask_priority(&self, bank: Security) -> i16 {
+    pub(super) fn faultmask_priority(&self, bank: Security) -> i16 {
         if bank.is_secure() || self.nvic.policy().non_secure_faults {
             self.nvic.group_priority(self.nvic.hard_fault(bank))
         } else {
@@ -309,6 +309,10 @@ impl Cpu {
             sysm::FAULTMASK if value & 1 == 1 && !self.may_set_faultmask(bank) => {}
             sysm::SP if value < self.system.stack_limit(special.stack_of(bank, !special.is_handler())) => {
                 return Err(Cause::StackOverflow.at(value));
+            }
+            sysm::MSPLIM | sysm::PSPLIM => {
+                self.system.history.limit_set_by[bank][usize::from(register - sysm::MSPLIM)] = Some(self.pc);
+                self.set_banked_special(register, bank, value);
             }
             _ => self.set_banked_special(register, bank, value),
         }

@@ -6,7 +6,7 @@ use super::frame::{BASIC_FRAME, CALLEE_FRAME, ExcReturn, FrameAccess, Purpose};
 use super::nvic::{Exception, number};
 use super::registers::scr;
 use super::special::psr;
-use super::{Return, State, System};
+use super::{Return, ReturnRule, State, System};
 use crate::bus::{Bus, Event};
 use crate::cpu::{Cause, Cpu, Fault, LocalMonitor};
 
@@ -88,9 +88,16 @@ impl Cpu {
         // Handler mode uses the main stack whatever SPSEL says, so R13 stays.
         self.system.special.select_stack(bank, given.has(ExcReturn::PROCESS_STACK));
         if forged {
+            self.system.history.failed_return = Some(ReturnRule::OtherState);
             return Err((fault(Cause::InvalidSecureReturn), Security::Secure));
         }
-        if !was_active || given.has(ExcReturn::RESERVED) || given.0 < ExcReturn::ONES {
+        let is_malformed = given.has(ExcReturn::RESERVED) || given.0 < ExcReturn::ONES;
+        if !was_active || is_malformed {
+            self.system.history.failed_return = Some(match bank == running {
+                _ if is_malformed => ReturnRule::Malformed,
+                true => ReturnRule::NotActive,
+                false => ReturnRule::OtherState,
+            });
             return Err((fault(Cause::InvalidReturn), running));
         }
         self.clear_fp_on_return().map_err(|cause| (fault(cause), fault_bank(cause, running)))
@@ -115,6 +122,7 @@ impl Cpu {
         }
         let [r0, r1, r2, r3, r12, lr, pc, xpsr] = self.load_words(bus, access, top).map_err(of_frame)?;
         if exc_return.has(ExcReturn::THREAD) != (xpsr & psr::EXCEPTION == 0) {
+            self.system.history.failed_return = Some(ReturnRule::OtherMode { frame: top, xpsr });
             return Err((Fault { cause: Cause::InvalidReturn, address: exc_return.0 }, self.system.special.security));
         }
         top = top.wrapping_add(BASIC_FRAME);

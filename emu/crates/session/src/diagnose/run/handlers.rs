@@ -1,8 +1,7 @@
 //! Handlers that keep busy yet never let the program go on.
 
-use emu_base::finding::{Code, Finding};
-use emu_base::units;
-use emu_isa::{Condition, LoopKind, Op};
+use emu_base::finding::{Code, Finding, Severity};
+use emu_isa::{Condition, LoopKind, Op, Reg, SystemOp};
 use emu_machine::bus::{Bus, Event, Memory};
 use emu_machine::cpu::blocks::fetch;
 use emu_machine::cpu::system::{ActiveException, ExcReturn};
@@ -11,11 +10,11 @@ use emu_machine::machine::Stop;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::exception_name;
 use super::fault::{self, is_fault};
-use crate::diagnose::backtrace::{WithBacktrace, unwind};
+use super::vectors::{self, table_of, vector_of};
+use super::{exception_name, giving_up, interrupts};
+use crate::diagnose::backtrace::{Calls, WithBacktrace, unwind};
 use crate::diagnose::firmware::FirmwareInfo;
-use crate::image::SymbolKind;
 
 /// Instructions after which a handler that is still running is looked at.
 const PATIENCE: u64 = 1 << 24;
@@ -25,15 +24,10 @@ const MAX_RESETS: u32 = 32;
 /// A handler in this many vectors is the default one.
 const SHARED_VECTORS: usize = 4;
 
-/// The address of the exception's entry in the vector table.
-pub fn vector_of(cpu: &Cpu, active: &ActiveException) -> u32 {
-    cpu.vector_table(active.security).wrapping_add(4 * u32::from(active.number))
-}
-
 /// The handler of `active`, if it is a stand-in: one that many vectors share, or that only branches to itself.
 fn default_handler(cpu: &Cpu, memory: &Memory, active: &ActiveException) -> Option<u32> {
     let handler = memory.read_u32(vector_of(cpu, active))?;
-    let table = cpu.vector_table(active.security);
+    let table = table_of(cpu, active);
     let vectors =
         (2..16 + u32::from(cpu.config.irq_count)).map(|number| memory.read_u32(table.wrapping_add(4 * number)));
     let is_shared = vectors.filter(|&other| other == Some(handler)).count() >= SHARED_VECTORS;
@@ -50,30 +44,84 @@ pub fn unhandled_interrupt(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> Opt
     if !calls[0].addresses.iter().any(|&address| is_endless(&bus.memory, address)) {
         return None;
     }
+    Some(explain_default(
+        firmware,
+        cpu,
+        bus,
+        active,
+        &calls,
+        &format!("{}, which never returns", firmware.code(handler)),
+    ))
+}
+
+/// For firmware that has ended itself, if it did so from a default handler.
+pub fn ended_by_default_handler(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, status: i32) -> Option<Finding> {
+    let active = cpu.active_exceptions().last()?;
+    let handler = default_handler(cpu, &bus.memory, active)?;
+    let calls = unwind(firmware, cpu, &bus.memory);
+    let fate = format!("{}, which ends the program with status {status}", firmware.code(handler));
+    let is_unwanted = status != 0 && !is_dispatcher(firmware, &bus.memory, handler);
+    is_unwanted.then(|| explain_default(firmware, cpu, bus, active, &calls, &fate))
+}
+
+fn explain_default(
+    firmware: &FirmwareInfo,
+    cpu: &Cpu,
+    bus: &Bus,
+    active: &ActiveException,
+    calls: &[Calls],
+    fate: &str,
+) -> Finding {
     let name = exception_name(firmware, active.number);
     let interrupted = calls.get(1).and_then(|calls| calls.addresses.first());
     let interrupted = interrupted.map(|&address| format!(" in {}", firmware.code(address))).unwrap_or_default();
-    let message = format!("{name} arrives{interrupted} and goes to {}, which never returns", firmware.code(handler));
-    let finding = Finding::error(Code::UnhandledInterrupt, message)
-        .note(format!("the vector is at {}", firmware.data(vector_of(cpu, active))));
-    Some(finding.help(advice(firmware, active.number, handler)))
+    let finding = Finding::error(Code::UnhandledInterrupt, format!("{name} arrives{interrupted} and goes to {fate}"));
+    let mut finding = vectors::explain(finding, firmware, cpu, bus, active);
+    let handler = bus.memory.read_u32(vector_of(cpu, active)).unwrap_or(0) & !1;
+    // The interrupt may well have a handler, in the dispatcher's own table.
+    if is_dispatcher(firmware, &bus.memory, handler) {
+        finding.help = None;
+        finding.notes.push(format!("it passes the interrupt on, and the core stays in {}", firmware.code(cpu.pc)));
+    }
+    finding.notes.extend(giving_up::find(firmware, cpu, &bus.memory).map(|surrender| surrender.message));
+    finding
 }
 
-fn advice(firmware: &FirmwareInfo, exception: u16, handler: u32) -> String {
-    let functions =
-        || firmware.images().flat_map(|image| image.symbols().iter()).filter(|s| s.kind == SymbolKind::Function);
-    let cmsis_name = exception_name(firmware, exception).replace("SVCall", "SVC").replace("DebugMonitor", "DebugMon");
-    let wanted = format!("{cmsis_name}_Handler");
-    if !functions().any(|function| function.name == wanted && function.address == handler) {
-        return "give it a handler, or do not enable it".to_owned();
+/// Whether the function at `handler` calls or jumps through a pointer.
+fn is_dispatcher(firmware: &FirmwareInfo, memory: &Memory, handler: u32) -> bool {
+    const MAX_BYTES: u32 = 256;
+    let size = firmware.function_at(handler).map_or(0, |function| function.size.min(MAX_BYTES));
+    let mut address = handler;
+    while address.wrapping_sub(handler) < size
+        && let Ok(insn) = fetch(memory, address, ItState(0))
+    {
+        if matches!(insn.op, Op::BranchExchange { m, .. } if m != Reg::LR) {
+            return true;
+        }
+        address = insn.next_address();
     }
-    let others: Vec<_> = functions().filter(|function| function.address != handler).map(|f| f.demangled()).collect();
-    let alike =
-        others.iter().map(|name| name.trim_end_matches("()")).filter(|name| name.len().abs_diff(wanted.len()) < 3);
-    let found = units::nearest(&wanted, alike)
-        .filter(|near| strsim::levenshtein(&near.to_lowercase(), &wanted.to_lowercase()) < 3);
-    let hint = found.map(|near| format!("; the image has `{near}`")).unwrap_or_default();
-    format!("define {wanted} with exactly that name, in C++ as extern \"C\"{hint}")
+    false
+}
+
+/// Whether `start` is in a loop that has no way out, and stores nothing.
+pub fn is_halt(memory: &Memory, start: u32) -> bool {
+    const MAX_INSTRUCTIONS: usize = 8;
+    let mut address = start;
+    for _ in 0..MAX_INSTRUCTIONS {
+        let Ok(insn) = fetch(memory, address, ItState(0)) else { break };
+        address = match insn.op {
+            Op::Branch { condition: Condition::ALWAYS, target } => target,
+            Op::Nop
+            | Op::Alu { .. }
+            | Op::Load { .. }
+            | Op::System(SystemOp::WaitForInterrupt | SystemOp::WaitForEvent) => insn.next_address(),
+            _ => break,
+        };
+        if address == start {
+            return true;
+        }
+    }
+    false
 }
 
 /// The instructions that can follow `start` in its function, if none of them leaves it. Calls are taken to return.
@@ -125,12 +173,21 @@ pub struct Handlers {
     handling: Option<u32>,
     reset_by: Option<u32>,
     resets: u32,
+    #[serde(default)]
+    has_warned_of_storm: bool,
 }
 
 impl Handlers {
     /// Stops a fault handler or a default handler that has long been going round a loop with no way out.
     pub fn tick(&mut self, firmware: &FirmwareInfo, cpu: &Cpu, bus: &mut Bus) {
         let Some(active) = cpu.active_exceptions().last() else { return };
+        if !self.has_warned_of_storm
+            && interrupts::is_storm(cpu)
+            && let Some(storm) = interrupts::never_cleared(firmware, cpu, Code::InterruptStorm)
+        {
+            self.has_warned_of_storm = true;
+            bus.signals.report(Finding { severity: Severity::Warning, ..storm });
+        }
         if cpu.clock.instructions < self.next_look.max(active.entered_at + PATIENCE) {
             return;
         }

@@ -1,20 +1,31 @@
 //! Notices that a run can never end, and explains why a run stopped.
 
+mod addresses;
 mod blocked;
+pub(super) mod cause;
+pub(super) mod encoding;
 mod endless;
-mod fault;
-mod handlers;
+mod exit;
+pub(super) mod fault;
+pub(super) mod giving_up;
+pub(super) mod handlers;
+mod interrupts;
+pub(super) mod jumps;
+pub(super) mod overflow;
+mod protection;
 mod resets;
 mod stuck;
 mod taint;
+pub(super) mod vectors;
 
 pub use blocked::explain_blocked_access;
-use emu_base::finding::{Code, Finding};
+use emu_base::finding::{Code, Finding, Severity};
 use emu_machine::bus::Bus;
 use emu_machine::cpu::Cpu;
 use emu_machine::cpu::system::{FaultRecord, number};
 use emu_machine::machine::{Machine, Stop};
 pub use endless::EndlessLoops;
+pub use exit::{ExitCall, exit_functions};
 pub use handlers::Handlers;
 pub use resets::ResetLoops;
 
@@ -48,15 +59,30 @@ pub fn exception_name(firmware: &FirmwareInfo, exception: u16) -> String {
     }
 }
 
+/// `1 instruction`, or `2 instructions`.
+pub fn instructions(count: u64) -> String {
+    format!("{count} instruction{}", if count == 1 { "" } else { "s" })
+}
+
 /// Whether a core that is stuck is so in a fault's handler, or in the default handler of an interrupt.
 pub fn is_unrecovered(firmware: &FirmwareInfo, machine: &Machine) -> bool {
     #[cfg(feature = "unicorn")]
     if let Some(core) = machine.core.aarch64() {
         return super::aarch64::unreturned_fault(core).is_some();
     }
-    machine.core.cpu().is_some_and(|cpu| {
-        !fault::unhandled(cpu).is_empty() || handlers::unhandled_interrupt(firmware, cpu, &machine.bus).is_some()
-    })
+    machine
+        .core
+        .cpu()
+        .is_some_and(|cpu| fault::running_handler(cpu).is_some() || is_in_default_handler(firmware, cpu, &machine.bus))
+}
+
+pub fn is_in_default_handler(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> bool {
+    handlers::unhandled_interrupt(firmware, cpu, bus).is_some()
+}
+
+/// The backtrace of a Cortex-M as the notes of a finding have it, heading included.
+pub fn backtrace_lines(firmware: &FirmwareInfo, machine: &Machine) -> Option<Vec<String>> {
+    Some(Finding::error(Code::Fault, "").traced(firmware, machine.core.cpu()?, &machine.bus.memory).notes)
 }
 
 /// For a stop that the firmware did not bring about, on either core. `here` names the next instruction.
@@ -83,20 +109,42 @@ pub fn explain_fault(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, fault: &Faul
 /// Why a Cortex-M's run stopped, if the core shows that.
 pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, stop: &Stop) -> Option<Finding> {
     let here = || firmware.code(cpu.pc);
-    let in_fault = |outcome: &str| fault::explain(firmware, cpu, bus, fault::unhandled(cpu), outcome);
-    let finding = match stop {
-        Stop::Exit { code, .. } => in_fault(&format!("the handler ended the program with status {code}"))?,
+    let in_fault = |outcome: &str| fault::explain_unhandled(firmware, cpu, bus, outcome);
+    let finding = match *stop {
+        Stop::Exit { code, .. } => explain_exit(firmware, cpu, bus, code)?,
         Stop::Lockup => fault::explain_lockup(firmware, cpu, bus),
         Stop::Asleep | Stop::Spinning => in_fault(&format!("the handler never returns: it stays in {}", here()))
             .or_else(|| handlers::unhandled_interrupt(firmware, cpu, bus))
-            .unwrap_or_else(|| stuck::explain(firmware, cpu, *stop == Stop::Asleep)),
+            .unwrap_or_else(|| stuck::explain(firmware, cpu, bus, *stop == Stop::Asleep)),
         _ => {
             let mut finding = explain_interruption(stop, &here())?;
             if let Some(fault) = in_fault("the handler has not returned") {
                 finding.notes.push(format!("it is handling a fault: {}", fault.message));
+                finding.notes.extend(fault.notes);
+                finding.help = finding.help.or(fault.help);
+            } else if finding.code != Code::Unmodelled {
+                finding.notes.extend(giving_up::find(firmware, cpu, &bus.memory).map(|surrender| surrender.message));
+                finding.notes.extend(interrupts::never_cleared(firmware, cpu, finding.code).map(|storm| storm.message));
+                finding.notes.extend(interrupts::pending(firmware, cpu));
+                finding.notes.extend(interrupts::idle(firmware, cpu, false));
+                finding.notes.extend(stuck::earlier_mishaps(firmware, cpu, bus));
             }
             finding
         }
     };
     Some(finding.traced(firmware, cpu, &bus.memory))
+}
+
+/// For firmware that has ended itself from a fault's handler or a default one, or by giving up. With status 0 it is only a
+/// warning.
+fn explain_exit(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, status: i32) -> Option<Finding> {
+    let outcome = format!("the handler ended the program with status {status}");
+    let finding = match fault::explain_unhandled(firmware, cpu, bus, &outcome) {
+        Some(finding) => finding,
+        None if let Some(finding) = handlers::ended_by_default_handler(firmware, cpu, bus, status) => finding,
+        None if status == 0 && !giving_up::is_likely(firmware, cpu, &bus.memory) => return None,
+        None => Finding::error(Code::Abort, giving_up::find(firmware, cpu, &bus.memory)?.message)
+            .note(format!("the program ended with status {status}")),
+    };
+    Some(Finding { severity: if status == 0 { Severity::Warning } else { Severity::Error }, ..finding })
 }

@@ -10,7 +10,7 @@ use emu_machine::cpu::Cpu;
 use emu_machine::machine::Stop;
 use serde::{Deserialize, Serialize};
 
-use super::fault;
+use super::{fault, giving_up};
 use crate::diagnose::backtrace::WithBacktrace;
 use crate::diagnose::firmware::FirmwareInfo;
 
@@ -51,16 +51,14 @@ impl ResetLoops {
             }
             None => return,
         };
-        let (place, help) = match cause.is_watchdog() {
-            true => (cpu.pc, "feed the watchdog, or find out why the firmware stays there"),
-            false => (cpu.pc.wrapping_sub(2), "find out what makes the firmware ask for a reset on every boot"),
-        };
+        let place = if cause.is_watchdog() { cpu.pc } else { cpu.pc.wrapping_sub(2) };
         let message = format!("the system resets for ever: {} resets it in {}", cause.agent(), firmware.code(place));
         let mut finding = Finding::error(Code::ResetLoop, message).note(evidence);
         if let Some(fault) = fault::explain(firmware, cpu, bus, fault::unhandled(cpu), "") {
             finding.notes.push(format!("it is handling a fault: {}", fault.message));
         }
-        bus.signals.report(finding.help(help).traced(firmware, cpu, &bus.memory));
+        finding.notes.extend(giving_up::find(firmware, cpu, &bus.memory).map(|surrender| surrender.message));
+        bus.signals.report(finding.traced(firmware, cpu, &bus.memory));
         bus.signals.request_stop(Stop::Resetting);
     }
 

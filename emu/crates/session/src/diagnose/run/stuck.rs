@@ -1,63 +1,112 @@
 //! Explains a sleep or a loop that nothing can end, by the interrupts that might have ended it.
 
 use emu_base::finding::{Code, Finding};
-use emu_machine::cpu::Cpu;
-use emu_machine::cpu::system::{SPECIAL_REGISTERS, number};
+use emu_isa::Op;
+use emu_machine::bus::Bus;
+use emu_machine::cpu::blocks::fetch;
+use emu_machine::cpu::system::number;
+use emu_machine::cpu::{Cpu, ItState};
 
-use super::exception_name;
+use super::{cause, exception_name, giving_up, instructions, interrupts};
 use crate::diagnose::firmware::FirmwareInfo;
 
-const NVIC_ISER: u32 = 0xE000_E100;
-const NVIC_ISPR: u32 = 0xE000_E200;
 const SYST_CSR: u32 = 0xE000_E010;
-const ICSR: u32 = 0xE000_ED04;
-const PENDSTSET: u32 = 1 << 26;
-/// Longer lists of interrupts are cut here.
-const SHOWN: usize = 8;
+const SYST_RVR: u32 = 0xE000_E014;
+const NON_SECURE_ALIAS: u32 = 0x2_0000;
+const ENABLE: u32 = 1 << 0;
+const TICKINT: u32 = 1 << 1;
+const SCR: u32 = 0xE000_ED10;
+const SLEEPONEXIT: u32 = 1 << 1;
 
-pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, asleep: bool) -> Finding {
-    let mut finding = match asleep {
+pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, asleep: bool) -> Finding {
+    let code = if asleep { Code::EndlessSleep } else { Code::EndlessLoop };
+    if let Some(finding) = interrupts::never_cleared(firmware, cpu, code) {
+        return finding;
+    }
+    let what = match asleep {
         // The PC has already passed the WFI or WFE.
-        true => Finding::error(
-            Code::EndlessSleep,
-            format!("{} sleeps, and nothing can end its wait", firmware.code(cpu.pc.wrapping_sub(2))),
-        ),
-        false => {
-            Finding::error(Code::EndlessLoop, format!("{} repeats a loop that nothing can end", firmware.code(cpu.pc)))
-        }
+        true => format!("{} sleeps, and nothing can end its wait", firmware.code(cpu.pc.wrapping_sub(2))),
+        false => format!("{} repeats a loop that nothing can end", firmware.code(cpu.pc)),
     };
-    let register = |address| cpu.peek_system_register(address).unwrap_or(0);
-    let bit = |base: u32, irq: u16| register(base + u32::from(irq / 32) * 4) >> (irq % 32) & 1 == 1;
-    let name = |irq: u16| exception_name(firmware, number::FIRST_IRQ + irq);
-    let (pending, quiet): (Vec<_>, Vec<_>) = (0..cpu.config.irq_count).partition(|&irq| bit(NVIC_ISPR, irq));
-    for &irq in pending.iter().take(SHOWN) {
-        let why =
-            if bit(NVIC_ISER, irq) { obstacle(firmware, cpu) } else { "it is not enabled in the NVIC".to_owned() };
-        finding.notes.push(format!("{} is pending, but {why}", name(irq)));
+    // The state of the interrupts has nothing to do with a halt that the firmware has chosen.
+    if let Some(surrender) = giving_up::find(firmware, cpu, &bus.memory) {
+        let mut finding = Finding::error(code, surrender.message).note(what);
+        finding.notes.extend(earlier_mishaps(firmware, cpu, bus));
+        return finding;
     }
-    let enabled: Vec<_> = quiet.into_iter().filter(|&irq| bit(NVIC_ISER, irq)).take(SHOWN).map(name).collect();
-    if !enabled.is_empty() {
-        finding.notes.push(format!("enabled, but no device is about to raise it: {}", enabled.join(", ")));
+    let mut finding = Finding::error(code, what);
+    if has_returned_from_main(firmware, cpu, bus) {
+        finding.notes.push(format!("main has returned, with {} in R0", cpu.r[0] as i32));
     }
-    match register(SYST_CSR) & 3 {
-        _ if register(ICSR) & PENDSTSET != 0 => {
-            finding.notes.push(format!("SysTick is pending, but {}", obstacle(firmware, cpu)))
-        }
-        3 if cpu.next_system_event().is_some() => {
-            finding.notes.push("SysTick ticks, but its handler changes nothing that could end this".into())
-        }
-        1 => finding.notes.push("SysTick counts, but its interrupt is off (SYST_CSR.TICKINT)".into()),
-        _ if finding.notes.is_empty() => finding.notes.push("no interrupt is enabled".into()),
-        _ => {}
+    let before = finding.notes.len();
+    finding.notes.extend(interrupts::pending(firmware, cpu));
+    finding.notes.extend(interrupts::idle(firmware, cpu, true));
+    finding.notes.extend(systick(cpu));
+    if finding.notes.len() == before && cpu.exception_number() == 0 {
+        finding.notes.push("no interrupt is enabled".into());
     }
+    if asleep && own_register(cpu, SCR) & SLEEPONEXIT != 0 {
+        finding.notes.push("SCR.SLEEPONEXIT is set, so the core sleeps again after each handler".into());
+    }
+    finding.notes.extend(earlier_mishaps(firmware, cpu, bus));
     finding
 }
 
-/// Why an interrupt that is enabled and pending is not taken.
-fn obstacle(firmware: &FirmwareInfo, cpu: &Cpu) -> String {
-    let masks = SPECIAL_REGISTERS.iter().filter(|(name, _)| ["primask", "basepri", "faultmask"].contains(name));
-    match masks.into_iter().find(|(_, sysm)| cpu.special_register(*sysm, cpu.security()) != 0) {
-        Some((name, _)) => format!("{} masks it", name.to_uppercase()),
-        None => format!("it cannot pre-empt {}", exception_name(firmware, cpu.exception_number())),
+/// What has gone wrong unseen, for a core that is not in a fault's handler.
+pub fn earlier_mishaps(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> Vec<String> {
+    /// Handlers that have had the core for this many instructions keep the program from it.
+    const STARVATION: u64 = 100_000;
+    let mut notes = Vec::new();
+    if let Some(outermost) = cpu.active_exceptions().first()
+        && cpu.time_in_handlers() >= STARVATION
+        && cpu.time_in_handlers() / 2 > cpu.clock.instructions.saturating_sub(outermost.entered_at)
+    {
+        notes.push(format!(
+            "Thread mode has not run for {} instructions: one handler follows another, and now it is that of {}",
+            cpu.time_in_handlers(),
+            exception_name(firmware, outermost.number)
+        ));
     }
+    if let Some(request) = cpu.ignored_reset() {
+        let why = match request.has_key {
+            true => "AIRCR.SYSRESETREQS keeps that from Non-secure code",
+            false => "its write to AIRCR lacks the key 0x05FA",
+        };
+        notes.push(format!("{} has asked for a reset in vain, since {why}", firmware.code(request.at)));
+    }
+    if let Some(record) = cpu.recent_faults().last() {
+        let distance = instructions(cpu.clock.instructions.saturating_sub(record.instructions));
+        let fault = cause::describe(firmware, cpu, bus, record).message;
+        notes.push(format!("the firmware went on after a fault {distance} ago: {fault}"));
+    }
+    notes
+}
+
+/// A register as the running state sees it.
+fn own_register(cpu: &Cpu, address: u32) -> u32 {
+    let is_aliased = cpu.config.trustzone && !cpu.security().is_secure();
+    cpu.peek_system_register(if is_aliased { address + NON_SECURE_ALIAS } else { address }).unwrap_or(0)
+}
+
+fn systick(cpu: &Cpu) -> Option<String> {
+    let control = own_register(cpu, SYST_CSR);
+    if cpu.waiting_exceptions().iter().any(|waiting| waiting.number == number::SYSTICK) {
+        return None;
+    }
+    let note = match (control & ENABLE != 0, control & TICKINT != 0) {
+        (false, false) => return None,
+        (false, true) => "SysTick's interrupt is on, but it does not count (SYST_CSR.ENABLE)",
+        (true, _) if own_register(cpu, SYST_RVR) == 0 => "SysTick is on, but SYST_RVR is 0, so it never ticks",
+        (true, false) => "SysTick counts, but its interrupt is off (SYST_CSR.TICKINT)",
+        (true, true) if cpu.next_system_event().is_none() => return None,
+        (true, true) => "SysTick ticks, but its handler changes nothing that could end this",
+    };
+    Some(note.into())
+}
+
+/// Whether the loop directly follows start-up code's call of `main`.
+fn has_returned_from_main(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus) -> bool {
+    let is_main = |target| firmware.function_at(target).is_some_and(|function| function.name == "main");
+    let before = fetch(&bus.memory, cpu.pc.wrapping_sub(4), ItState(0)).map(|insn| insn.op);
+    matches!(before, Ok(Op::Call { target }) if is_main(target))
 }

@@ -3,8 +3,8 @@
 use crate::cpu::system::bank::Security;
 use crate::cpu::system::nvic::{Exception, Nvic};
 
-const ISER: u32 = 0xE000_E100;
-const ICER: u32 = 0xE000_E180;
+pub const ISER: u32 = 0xE000_E100;
+pub const ICER: u32 = 0xE000_E180;
 const ISPR: u32 = 0xE000_E200;
 const ICPR: u32 = 0xE000_E280;
 const IABR: u32 = 0xE000_E300;
@@ -16,7 +16,7 @@ pub fn acts_on_ones(address: u32) -> bool {
 }
 
 /// The array of one-bit fields that `address` is in, and the IRQ of the word's bit 0.
-fn bit_array(address: u32) -> (u32, u32) {
+pub fn bit_array(address: u32) -> (u32, u32) {
     (address & !0x7F, (address & 0x7F) * 8)
 }
 

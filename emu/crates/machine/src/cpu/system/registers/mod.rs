@@ -2,7 +2,7 @@
 
 mod cache;
 mod identity;
-mod interrupts;
+pub(super) mod interrupts;
 mod scb;
 mod stored;
 
@@ -232,7 +232,10 @@ impl Cpu {
         let now = self.clock.cycles();
         match unit {
             RegisterBlock::Scb if self.write_scb(bus, address, view, value) => {}
-            RegisterBlock::Interrupts => self.system.nvic.write_register(address, view, value),
+            RegisterBlock::Interrupts => {
+                self.note_nvic_write(address, view, value);
+                self.system.nvic.write_register(address, view, value);
+            }
             RegisterBlock::Trigger => self.system.nvic.trigger(value & 0x1FF, view),
             RegisterBlock::TracePort | RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => {}
             _ if self.peek(register).is_none() => self.system.stored.warn_unmodelled(bus, address),

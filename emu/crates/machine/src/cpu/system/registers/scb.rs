@@ -7,6 +7,7 @@ use crate::cpu::system::System;
 use crate::cpu::system::bank::{Banked, Security, assign_bits, bits_if};
 use crate::cpu::system::fault::CFSR_BUS_FAULT;
 use crate::cpu::system::fp_context::DEFAULT_FPSCR;
+use crate::cpu::system::history::IgnoredReset;
 use crate::cpu::system::nvic::Exception;
 use crate::cpu::system::nvic::number::*;
 use crate::cpu::{CoreConfig, Cpu};
@@ -168,7 +169,7 @@ impl System {
         [0, 1, 2, 3].map(|byte| self.visible(MEM_MANAGE + (address - SHPR1) as u16 + byte, view))
     }
 
-    pub(super) fn read_scb(&self, address: u32, view: Security) -> Option<u32> {
+    pub(in crate::cpu::system) fn read_scb(&self, address: u32, view: Security) -> Option<u32> {
         let scb = &self.scb;
         let faults = &self.faults;
         let fp = &self.fp;
@@ -256,12 +257,17 @@ impl System {
         self.active.retain(|active| nvic.is_active(Exception::new(active.number, active.security)));
     }
 
-    fn set_aircr(&mut self, bus: &mut Bus, view: Security, value: u32) {
-        if value >> 16 != aircr::KEY {
-            return;
+    fn set_aircr(&mut self, bus: &mut Bus, view: Security, value: u32, pc: u32) {
+        let has_key = value >> 16 == aircr::KEY;
+        if value & aircr::SYSRESETREQ != 0 {
+            if has_key && (view.is_secure() || !self.scb.only_secure_resets) {
+                request_reset(bus);
+            } else {
+                self.history.ignored_reset = Some(IgnoredReset { at: pc, has_key });
+            }
         }
-        if value & aircr::SYSRESETREQ != 0 && (view.is_secure() || !self.scb.only_secure_resets) {
-            request_reset(bus);
+        if !has_key {
+            return;
         }
         let shared = bits_if(self.sees_bus_faults(view), aircr::IESB);
         assign_bits(&mut self.scb.hints[view], aircr::DIT, value);
@@ -302,11 +308,12 @@ impl Cpu {
             ICSR => self.set_icsr(view, value),
             VTOR => {
                 system.scb.vtor[view] = value & !0x7F;
+                system.history.vtor_set_by[view] = Some(self.pc);
                 if value & 0x7F != 0 {
                     bus.signals.emit(Event::MisalignedVectorTable { address: value, pc: self.pc });
                 }
             }
-            AIRCR => system.set_aircr(bus, view, value),
+            AIRCR => system.set_aircr(bus, view, value, self.pc),
             SCR => system.set_scr(view, value),
             CCR => system.set_ccr(bus, view, value),
             SHPR1..=SHPR3 => {

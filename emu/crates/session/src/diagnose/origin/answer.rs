@@ -1,0 +1,393 @@
+//! Puts the trail of a value into words.
+
+use emu_base::finding::{Code, Finding};
+use emu_isa::{ItState, Op};
+use emu_machine::bus::Bus;
+use emu_machine::cpu::blocks::fetch;
+use emu_machine::cpu::system::{FaultRecord, SPECIAL_REGISTERS};
+
+use super::course::{Jump, JumpKind, Test};
+use super::question::Subject;
+use super::{Author, Occasion, Origin, Question, Store, Tracker};
+use crate::diagnose::firmware::FirmwareInfo;
+use crate::diagnose::run::jumps::goal;
+use crate::diagnose::run::{exception_name, instructions};
+use crate::image::{Section, SymbolKind};
+
+/// What a replay adds to the finding about a run's end.
+#[derive(Default)]
+pub struct Answer {
+    /// For a core that went astray: who sent it there.
+    pub message: Option<String>,
+    pub notes: Vec<String>,
+    pub help: Option<String>,
+    pub culprit: Option<Culprit>,
+    /// A trail that leads to before the tracker began.
+    pub cold_trail: Option<ColdTrail>,
+}
+
+impl Answer {
+    /// The first culprit stands, unless a later one is sure to be a mistake and it is not.
+    pub fn consider(&mut self, other: Option<Culprit>) {
+        let rank = |culprit: &Option<Culprit>| culprit.as_ref().map(|culprit| culprit.finding.is_some());
+        if rank(&other) > rank(&self.culprit) {
+            self.culprit = other;
+        }
+    }
+}
+
+pub struct ColdTrail {
+    pub address: u32,
+    /// The index of the note that says so.
+    pub note: usize,
+    subject: String,
+}
+
+impl ColdTrail {
+    /// For a word that no part of the run has changed.
+    pub fn never_changed(&self, firmware: &FirmwareInfo) -> String {
+        format!(
+            "{} comes from {}, which has not changed since the run began",
+            self.subject,
+            firmware.data(self.address)
+        )
+    }
+}
+
+/// The instruction whose backtrace the user will want.
+pub struct Culprit {
+    /// The instruction count just before it.
+    pub moment: u64,
+    /// Its place, as [`FirmwareInfo::code`] has it.
+    pub place: String,
+    /// It has one if it is sure to be a mistake.
+    pub finding: Option<Finding>,
+}
+
+struct Witness<'a, 'f> {
+    tracker: &'a Tracker,
+    firmware: &'a FirmwareInfo<'f>,
+    bus: &'a Bus,
+    until: u64,
+    answer: Answer,
+}
+
+impl Tracker {
+    fn witness<'a, 'f>(&'a self, question: &Question, firmware: &'a FirmwareInfo<'f>, bus: &'a Bus) -> Witness<'a, 'f> {
+        Witness { tracker: self, firmware, bus, until: question.until, answer: Answer::default() }
+    }
+
+    /// The replay stands soon after the trail's word last changed.
+    pub fn resume(&self, trail: &ColdTrail, question: &Question, firmware: &FirmwareInfo, bus: &Bus) -> Answer {
+        let mut witness = self.witness(question, firmware, bus);
+        if let origin @ Origin::Stored(..) = self.stores.origin(&bus.memory, trail.address, 1) {
+            witness.follow(&trail.subject, &origin, 0);
+        }
+        witness.answer
+    }
+
+    /// The replay stands at the question's moment.
+    pub fn answer(&self, question: &Question, firmware: &FirmwareInfo, bus: &Bus) -> Answer {
+        let mut witness = self.witness(question, firmware, bus);
+        witness.overrun();
+        match (question.subject, &question.fault) {
+            (Some(Subject::Register(register, role)), Some(record)) => {
+                witness.follow(&format!("{role} in {register}"), &self.registers[register.index()], record.pc);
+            }
+            (Some(Subject::Jump), Some(record)) => witness.jump(record),
+            (Some(Subject::Word(address, role)), _) => {
+                if let origin @ Origin::Stored(..) = self.stores.origin(&bus.memory, address, 4) {
+                    witness.follow(role, &origin, 0);
+                }
+            }
+            (Some(Subject::Special(bank, number)), _) => {
+                if let Some((when, origin)) = self.special.get(&(bank.is_secure(), number)) {
+                    witness.follow(&format!("the value in {}", special_name(number)), origin, when.at);
+                }
+            }
+            (Some(Subject::Check), _) => {
+                if let Some((when, test)) = &self.course.decision {
+                    witness.test(*when, test);
+                }
+            }
+            (Some(Subject::Wait { is_asleep }), _) => witness.wait(is_asleep),
+            (Some(Subject::PossibleWait), _) => witness.possible_wait(),
+            _ => {}
+        }
+        if let Some((bank, number)) = question.mask
+            && let Some((when, _)) = self.special.get(&(bank.is_secure(), number))
+        {
+            witness.mask(number, *when);
+        }
+        witness.answer
+    }
+}
+
+fn special_name(number: u8) -> String {
+    let row = SPECIAL_REGISTERS.iter().find(|(_, sysm)| *sysm == number);
+    row.map_or(String::new(), |(name, _)| name.to_uppercase())
+}
+
+impl Witness<'_, '_> {
+    fn earlier(&self, when: Occasion) -> String {
+        format!("{} earlier", instructions((self.until + 1).saturating_sub(when.moment)))
+    }
+
+    fn blame(&mut self, when: Occasion, finding: Option<Finding>) {
+        let place = self.firmware.code(when.at);
+        self.answer.consider(Some(Culprit { moment: when.moment.saturating_sub(1), place, finding }));
+    }
+
+    fn mask(&mut self, number: u8, when: Occasion) {
+        let place = self.firmware.code(when.at);
+        self.answer.notes.push(format!("{} was set by {place}, {}", special_name(number), self.earlier(when)));
+        if let Some(ignored) = self.tracker.ignored_unmask.filter(|ignored| ignored.moment > when.moment) {
+            let place = self.firmware.code(ignored.at);
+            self.answer.notes.push(format!("the CPSIE in {place} did nothing, since that code is unprivileged"));
+        }
+        self.blame(when, None);
+    }
+
+    fn jump(&mut self, record: &FaultRecord) {
+        let course = &self.tracker.course;
+        let is_direct_cause = |jump: &&Jump| jump.when.moment == record.instructions;
+        let last = course.last_jump.as_ref().filter(is_direct_cause);
+        let stray = course.stray.as_ref().filter(|_| !course.is_code(record.pc));
+        let Some(jump) = last.filter(|jump| course.is_code(jump.when.at)).or(stray).or(last) else { return };
+        // An exception return that fails has a message of its own.
+        if jump.target == record.pc || !course.is_code(record.pc) {
+            let verb = match jump.kind {
+                JumpKind::Call => "calls",
+                JumpKind::Return => "returns to",
+                JumpKind::Branch => "jumps to",
+                JumpKind::ExceptionReturn => "returns from an exception to",
+                JumpKind::Vector(_) => "leads to",
+            };
+            let agent = match jump.kind {
+                JumpKind::Vector(number) => format!("the vector of {}", exception_name(self.firmware, number)),
+                _ => self.firmware.code(jump.when.at),
+            };
+            self.answer.message = Some(format!("{agent} {verb} {}", goal(self.firmware, jump.target, record)));
+        }
+        self.follow("that address", &jump.origin, jump.when.at);
+    }
+
+    fn wait(&mut self, is_asleep: bool) {
+        let Some((when, test)) = &self.tracker.course.decision else { return };
+        let Some(note) = test.operands().find_map(|(_, origin)| self.missed_write(*when, origin)) else {
+            self.test(*when, test);
+            // Whatever last gave a sleeper its value has rarely done wrong.
+            self.answer.culprit.take_if(|culprit| is_asleep && culprit.finding.is_none());
+            return;
+        };
+        self.answer.notes.push(note);
+        self.answer.help = (!is_asleep).then(|| "if it is meant to wait for that, make the variable volatile".into());
+    }
+
+    /// Speaks only of a loop that polls a register, or that has long gone on with a stale value.
+    fn possible_wait(&mut self) {
+        const RECENT: u64 = 1000;
+        let Some((when, test)) = &self.tracker.course.decision else { return };
+        let is_stale = |origin: &Origin| {
+            let now = origin.address().map(|address| self.tracker.stores.origin(&self.bus.memory, address, 1));
+            matches!(now, Some(Origin::Stored(_, store)) if store.when.moment + RECENT < when.moment)
+                && self.missed_write(*when, origin).is_some()
+        };
+        if test.operands().any(|(_, origin)| matches!(origin, Origin::Device(_)) || is_stale(origin)) {
+            self.wait(true);
+        }
+    }
+
+    /// Says so if other code has written a variable since the test at `when` got its value.
+    fn missed_write(&self, when: Occasion, origin: &Origin) -> Option<String> {
+        let address = origin.address()?;
+        let Origin::Stored(_, store) = self.tracker.stores.origin(&self.bus.memory, address, 1) else { return None };
+        let seen = if let Origin::Stored(_, store) = origin { store.when.moment } else { 0 };
+        if store.when.moment <= seen || self.is_same_function(store.when.at, when.at) {
+            return None;
+        }
+        self.firmware.object_at(address)?;
+        let (place, data, writer) = (self.firmware.code(when.at), self.firmware.data(address), self.author(&store));
+        Some(format!("{place} read {data} before {writer} wrote it, and has not read it since"))
+    }
+
+    /// Gives the values behind a conditional branch, if anything is known of where they came from.
+    fn test(&mut self, when: Occasion, test: &Test) {
+        let before = self.answer.notes.len();
+        let place = self.firmware.code(when.at);
+        self.answer.notes.push(match test.against {
+            Some((against, _)) => format!("the last test, in {place}, compared {:#x} with {against:#x}", test.value.0),
+            None => format!("the last test, in {place}, was of the value {:#x}", test.value.0),
+        });
+        let subjects = if test.against.is_some() { ["the first", "the second"] } else { ["that value", ""] };
+        for ((_, origin), subject) in test.operands().zip(subjects) {
+            self.follow(subject, origin, when.at);
+        }
+        if self.answer.notes.len() == before + 1 {
+            self.answer.notes.pop();
+        }
+    }
+
+    /// Finds the first compiled function that has run over its end. Assembly does that on purpose.
+    fn overrun(&mut self) {
+        /// The padding before a function, and a call.
+        const LOOK_BACK: u32 = 20;
+        let firmware = self.firmware;
+        let mut crossings: Vec<_> = self.tracker.course.crossings.iter().collect();
+        crossings.sort_by_key(|(_, crossing)| crossing.when.moment);
+        for (&boundary, crossing) in crossings {
+            let mut before = (2..=LOOK_BACK).step_by(2).map(|distance| boundary.wrapping_sub(distance));
+            let Some(last) = before.find(|&address| firmware.function_at(address).is_some()) else { continue };
+            let line = firmware.frames_at(last).pop().and_then(|frame| frame.line);
+            let language = line.as_ref().and_then(|line| line.file.rsplit_once('.')).map(|(_, language)| language);
+            let is_cpp = matches!(language, Some("cc" | "cpp" | "cxx" | "hpp"));
+            if !is_cpp && language != Some("c") || self.is_within_code(boundary) {
+                continue;
+            }
+            let message = format!("{} runs off its end, into {}", firmware.code(last), firmware.data(boundary));
+            let mut finding = Finding::error(Code::RanOffEnd, message);
+            // A NOP may align the constants that follow.
+            let is_after_last_call = |target: u32| {
+                let before = fetch(&self.bus.memory, target.wrapping_sub(4), ItState(0));
+                (target == last || target == last.wrapping_add(2))
+                    && before.is_ok_and(|insn| matches!(insn.op, Op::Call { .. }))
+            };
+            match crossing.last_return.filter(|&(_, target)| is_after_last_call(target)) {
+                Some((at, _)) => {
+                    finding.notes.push(format!("it ends with a call, from which {} has returned", firmware.code(at)));
+                }
+                // A made-up frame or a damaged one may also return to the start of a function.
+                None if crossing.is_return => continue,
+                None => {}
+            }
+            if is_cpp {
+                finding = finding.note("C++ is compiled so where a function that has a result lacks its `return`");
+            }
+            return self.blame(crossing.when, Some(finding));
+        }
+    }
+
+    /// Inline assembly may spell an instruction as data, with more of its function to follow.
+    fn is_within_code(&self, boundary: u32) -> bool {
+        let Some((debug, _, linked)) = self.firmware.locate(boundary) else { return false };
+        let symbols = debug.image.symbols();
+        let Some(function) = symbols.function_at(linked).filter(|function| function.address != linked) else {
+            return false;
+        };
+        let rest = linked..function.address.saturating_add(function.size);
+        symbols.iter().any(|symbol| symbol.kind == SymbolKind::CodeMarker && rest.contains(&symbol.address))
+    }
+
+    fn is_same_function(&self, a: u32, b: u32) -> bool {
+        let start = |address| self.firmware.function_at(address).map(|function| function.address);
+        start(a) == start(b)
+    }
+
+    fn author(&self, store: &Store) -> String {
+        let place = self.firmware.code(store.when.at);
+        match store.author {
+            Author::Stack | Author::Pointer => place,
+            Author::ExceptionEntry => format!("the frame of an exception in {place}"),
+            Author::Npu => "the NPU".to_owned(),
+            Author::OtherMaster => "semihosting or a DMA controller".to_owned(),
+        }
+    }
+
+    /// Notes each place that the value has been through. `user` is the instruction that last had it.
+    fn follow(&mut self, subject: &str, origin: &Origin, user: u32) {
+        let firmware = self.firmware;
+        let data = origin.address().map(|address| firmware.data(address)).unwrap_or_default();
+        match *origin {
+            Origin::Computed(when) if !self.is_same_function(when.at, user) => {
+                self.answer.notes.push(format!("{subject} was made in {}", firmware.code(when.at)));
+                self.blame(when, None);
+            }
+            Origin::Unknown | Origin::Computed(_) => {}
+            Origin::Device(_) => self.answer.notes.push(format!("{subject} was read from {data}")),
+            Origin::ThroughNull(ref load) => {
+                let reader = firmware.code(load.when.at);
+                self.answer.notes.push(format!("{subject} was read from {data} through a null pointer, by {reader}"));
+                self.follow("that pointer", &load.pointer, load.when.at);
+            }
+            Origin::Unwritten(address) => {
+                let state = match firmware.loaded_word(address & !3) {
+                    _ if !self.tracker.has_seen_all => "was not written in the part of the run that was followed",
+                    Some(_) => "is as the image has it",
+                    None => "the firmware has never written",
+                };
+                if !self.tracker.has_seen_all && self.answer.cold_trail.is_none() {
+                    let note = self.answer.notes.len();
+                    self.answer.cold_trail = Some(ColdTrail { address, note, subject: subject.to_owned() });
+                }
+                self.answer.notes.push(format!("{subject} comes from {data}, which {state}"));
+            }
+            Origin::Stored(address, ref store) => {
+                let author = self.author(store);
+                if self.is_start_up(store) && store.is_in_loop {
+                    let note =
+                        format!("{subject} comes from {data}, which has not changed since start-up set it in {author}");
+                    return self.answer.notes.push(note);
+                }
+                let earlier = self.earlier(store.when);
+                self.answer.notes.push(format!("{subject} comes from {data}, which {author} wrote {earlier}"));
+                let mistake = self.mistake(address, store);
+                let is_mistake = mistake.is_some();
+                self.blame(store.when, mistake);
+                if !is_mistake {
+                    self.follow("that value", &store.value, store.when.at);
+                }
+            }
+        }
+    }
+
+    /// Whether the store is part of setting up a whole section before `main`.
+    fn is_start_up(&self, store: &Store) -> bool {
+        let is_early = self.tracker.main_entered.is_none_or(|entered| store.when.moment <= entered);
+        let section = self.firmware.section_at(store.run_start);
+        is_early
+            && section.is_some_and(|section| {
+                self.firmware.canonical(store.run_start).abs_diff(self.firmware.canonical(section.address)) < 64
+            })
+    }
+
+    /// A store that cannot have been meant for this address.
+    fn mistake(&self, address: u32, store: &Store) -> Option<Finding> {
+        let author = self.author(store);
+        let data = self.firmware.data(address);
+        let start = self.firmware.data(store.run_start);
+        if let Some(saver) = store.displaced.filter(|_| self.is_return_address(address)) {
+            let message = format!("{author} overwrites the return address of {} at {data}", self.firmware.code(saver));
+            let finding = Finding::error(Code::MemoryOverwritten, message);
+            return Some(if store.is_in_loop {
+                finding.note(format!("it has been writing on from {start}"))
+            } else {
+                finding
+            });
+        }
+        let is_constant = |section: &&Section| !section.writable && self.firmware.copied_from(section).is_none();
+        if self.firmware.section_at(address).filter(is_constant).is_some_and(|section| section.load_address.is_some()) {
+            let message = format!("{author} writes {data}, which the image has as read-only");
+            return Some(Finding::error(Code::MemoryOverwritten, message));
+        }
+        let (victim, _) = self.firmware.object_at(address)?;
+        let (buffer, range) = self.firmware.object_at(store.run_start)?;
+        if !store.is_in_loop || range.contains(&address.into()) {
+            return None;
+        }
+        let message =
+            format!("{author} writes past the end of {}, and over {}", buffer.demangled(), victim.demangled());
+        let note = format!(
+            "{} has {} bytes, and the writes run from {start} to {data} at least",
+            buffer.demangled(),
+            buffer.size
+        );
+        Some(Finding::error(Code::MemoryOverwritten, message).note(note))
+    }
+
+    /// A frame that `longjmp` has left still looks alive, so only the word that a return has just used counts.
+    fn is_return_address(&self, address: u32) -> bool {
+        let jumps = [&self.tracker.course.last_jump, &self.tracker.course.stray].into_iter().flatten();
+        let mut returns = jumps.filter(|jump| matches!(jump.kind, JumpKind::Return | JumpKind::ExceptionReturn));
+        returns.any(|jump| jump.origin.address() == Some(address))
+    }
+}

@@ -1,0 +1,136 @@
+/* Mistakes that show only later, and somewhere else. */
+#include "pairs.h"
+
+#define NOWHERE 0x0C000000
+enum { SYS_OPEN = 1, SYS_WRITE = 5, SYS_READC = 7, APPEND = 9 };
+
+static volatile uint32_t count;
+static void greet(void) { count++; }
+
+/* Two variables that are sure to be neighbours. */
+__asm__(".data\n .balign 4\n .type samples, %object\n samples: .space 32\n .size samples, 32\n"
+        ".type on_done, %object\n on_done: .word 0\n .size on_done, 4\n .text");
+extern volatile uint32_t samples[];
+extern void (*volatile on_done)(void);
+
+NOINLINE static void fill(volatile uint32_t *to, unsigned words)
+{
+#pragma GCC unroll 1
+    for (unsigned i = 0; i < words; i++)
+        to[i] = NOWHERE + 1;
+}
+
+NOINLINE static void record(void) { on_done = greet; fill(samples, 8 + wrong); count++; }
+NOINLINE static void notify(void) { on_done(); count++; }
+NOINLINE static void work(uint32_t turns) { __asm__ volatile("1: subs %0, #1\n bne 1b" : "+r"(turns) : : "cc"); }
+
+static void overrun(void) { record(); notify(); }
+static void old_overrun(void) { work(5500000); record(); work(5500000); notify(); }
+
+NOINLINE static void put_sample(unsigned index) { samples[index] = NOWHERE + 1; }
+static void bad_index(void) { on_done = greet; put_sample(7 + wrong); notify(); }
+
+ASM_FUNCTION(with_two_words, "push {r4, lr}\n sub sp, #8\n mov r2, r0\n mov r0, sp\n blx r2\n add sp, #8\n pop {r4, pc}")
+
+static void smashed_return(void)
+{
+    void (*volatile call)(void) = with_two_words;
+    ((void (*)(void (*)(volatile uint32_t *, unsigned), unsigned))call)(fill, wrong ? 4 : 2);
+}
+
+struct driver { uint32_t state; volatile uint32_t *registers; };
+static struct driver *volatile driver;
+
+NOINLINE static void open_driver(void) { static struct driver own = {0, &count}; driver = &own; }
+/* With no driver it takes the reset vector for the registers' address. */
+NOINLINE static void use_driver(void) { __asm__ volatile("ldrd r0, r1, [%0]" : : "r"(driver->registers) : "r0", "r1"); }
+static void never_opened(void) { if (!wrong) open_driver(); use_driver(); }
+
+/* Address 0 is an alias of the vector table. */
+void SysTick_Handler(void) { count++; }
+
+static void through_null(void)
+{
+    static uint32_t frame[16];
+    fill(wrong ? 0 : frame, 16);
+    start_systick(1000, SYST_INTERRUPT);
+    while (!count) {}
+}
+
+static uint32_t is_ready;
+static void set_ready(void) { *(volatile uint32_t *)&is_ready = 1; }
+
+static void read_once(void)
+{
+    set_handler(SYSTICK, set_ready);
+    start_systick(10000, SYST_INTERRUPT);
+    if (wrong)
+        __asm__ volatile("ldr r0, [%0]\n 1: cmp r0, #0\n beq 1b" : : "r"(&is_ready) : "r0", "cc");
+    while (!*(volatile uint32_t *)&is_ready) {}
+}
+
+/* As a kernel checks the priority of an interrupt that calls it. */
+static volatile uint8_t most_urgent_allowed;
+NOINLINE static void start_kernel(void) { most_urgent_allowed = 0x60; }
+
+static void call_kernel(void)
+{
+    if (NVIC_IPR(SPARE_IRQ) < most_urgent_allowed)
+        for (;;) {}
+}
+
+static void urgent_interrupt(void)
+{
+    start_kernel();
+    NVIC_IPR(SPARE_IRQ) = wrong ? 0x20 : 0x80;
+    irq_attach(SPARE_IRQ, call_kernel);
+    NVIC_ISPR0 = 1 << SPARE_IRQ;
+    SYNC();
+}
+
+static void stopped_counter(void)
+{
+    DEMCR |= 1 << 24;
+    REG(0xE0001000) = !wrong;
+    while (REG(0xE0001004) < 100) {}
+}
+
+NOINLINE static void enter_critical(void) { ASM("cpsid i"); }
+
+static void left_masked(void)
+{
+    set_handler(SYSTICK, greet);
+    enter_critical();
+    if (!wrong)
+        ASM("cpsie i");
+    start_systick(1000, SYST_INTERRUPT);
+    while (!count) {}
+}
+
+NOINLINE static void report(void) { if (!wrong) semihost(0x18, (void *)0x20026); }
+void panic(void) __attribute__((noreturn, alias("report")));
+NOINLINE static void give_up(void) { count++; panic(); }
+static void returning_panic(void) { give_up(); }
+
+/* What it writes must be written once, and what it reads decides whether it fails. */
+static void with_host(void)
+{
+    const uint32_t open[] = {(uint32_t)"log.txt", APPEND, 7};
+    const uint32_t write[] = {semihost(SYS_OPEN, open), (uint32_t)"once", 4};
+    semihost(SYS_WRITE, write);
+    uart_put('!');
+    wrong = semihost(SYS_READC, 0) == 'w';
+    overrun();
+}
+
+void typed(void) { wrong = uart_get() == 'w'; overrun(); }
+
+int main(void)
+{
+    static const struct pair pairs[] = {
+        PAIR(overrun), PAIR(old_overrun), PAIR(bad_index), PAIR(smashed_return), PAIR(never_opened), PAIR(read_once),
+        PAIR(urgent_interrupt), PAIR(stopped_counter), PAIR(left_masked), PAIR(returning_panic), PAIR(with_host),
+        PAIR(typed), PAIR(through_null), {0},
+    };
+    return run_chosen(pairs);
+}
