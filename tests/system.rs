@@ -129,7 +129,12 @@ fn sleep_and_counters_follow_their_rules() {
 }
 
 /// The Secure image, and the Non-secure one as raw bytes.
-fn build_trustzone() -> Option<(PathBuf, PathBuf)> {
+pub fn build_trustzone() -> Option<(PathBuf, PathBuf)> {
+    static IMAGES: std::sync::OnceLock<Option<(PathBuf, PathBuf)>> = std::sync::OnceLock::new();
+    IMAGES.get_or_init(link_trustzone).clone()
+}
+
+fn link_trustzone() -> Option<(PathBuf, PathBuf)> {
     let gateways = Path::new(env!("CARGO_TARGET_TMPDIR")).join("system-gateways.o");
     let secure = Build::new(Toolchain::Bare)?
         .args(["-mcmse", "-Wl,--cmse-implib,--section-start=.gnu.sgstubs=0x10030000"])

@@ -104,6 +104,12 @@ impl Firmware {
         self
     }
 
+    /// Takes names from an ELF file without loading it, for firmware that is signed, stripped or raw.
+    pub fn symbols(mut self, path: impl AsRef<Path>) -> Self {
+        self.config.symbols.push(InputFile::at(path.as_ref()));
+        self
+    }
+
     /// A built-in platform such as `corstone320`, or the path of a YAML file.
     pub fn platform(mut self, name_or_path: impl AsRef<Path>) -> Self {
         self.config.platform = PlatformChoice::Named(name_or_path.as_ref().to_owned());

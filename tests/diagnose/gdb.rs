@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStderr, Stdio};
 use std::sync::LazyLock;
 
-use super::on_300;
+use super::{on_300, threads, with_case};
 use crate::support::{Build, Program, Toolchain, arm_runner, emu, engines, prebuilt, root, scenario, tool};
 
 static IMAGE: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
@@ -193,6 +193,65 @@ fn the_machine_can_be_changed_reloaded_and_reset() {
 }
 
 #[test]
+fn each_thread_of_an_rtos_has_a_name_and_a_backtrace() {
+    let script = [
+        ("info threads", "(the core)"),
+        ("break write_log", ""),
+        ("continue", "Breakpoint 1, write_log"),
+        ("info threads", "logger runs"),
+        ("next", ""),
+        ("reverse-continue", "Breakpoint 1, write_log"),
+        ("continue", "SIGABRT"),
+        ("monitor why", "error[deadlock]"),
+        ("thread find monitor", "monitor waits for the semaphore samples"),
+        ("thread apply all -ascending backtrace", "in read_sensor ()"),
+        ("thread 2", "Switching to thread 2"),
+        ("backtrace", "hold_both (first=1, second=0"),
+        ("print $sp >= stacks[1] && $sp < stacks[2]", "= 1"),
+        ("kill", "killed"),
+    ];
+    for (kernel, image) in &*threads::IMAGES {
+        debug_on(|| Server::of(with_case(on_300("run", image), "crossed"), ""), image, kernel, &script);
+    }
+}
+
+#[test]
+fn gdb_unwinds_from_one_security_state_into_the_other() {
+    let Some((secure, non_secure)) = crate::system::build_trustzone() else { return };
+    let run = on_300("run", &secure).arg("--data").arg(format!("{}@0x40000", non_secure.display()));
+    let run = run.arg("--symbols").arg(non_secure.with_extension("elf"));
+    let add_names = format!("add-symbol-file {}", non_secure.with_extension("elf").display());
+    let script = [
+        (add_names.as_str(), ""),
+        ("handle SIGSEGV nostop", ""),
+        ("break square", ""),
+        ("continue", "Breakpoint 1, square"),
+        ("backtrace 3", "secure_call_back"),
+        ("print $psp_s == $msp_s", "= 0"),
+        ("monitor bt", "secure_call_back"),
+        ("", "calls (non_secure.c:"),
+        ("", "call_chosen (secure.c:"),
+        ("kill", "killed"),
+    ];
+    debug_on(|| Server::of(run, ""), &secure, "auto", &script);
+}
+
+#[test]
+fn lldb_sees_the_s_and_q_registers() {
+    let (Some(image), Some(lldb)) = (&*IMAGE, tool("lldb")) else { return };
+    let server = Server::start(image, "auto", "x");
+    let connect = format!("gdb-remote {}", server.address);
+    let commands =
+        [&connect, "b work", "continue", "register read q2 s9", "register write s8 1", "register read q2 d4"];
+    let commands = commands.into_iter().chain(["process kill"]).flat_map(|command| ["-o", command]);
+    let outcome = Program::new(lldb).args(["--no-lldbinit", "--batch"]).arg(image).args(commands).run();
+    outcome
+        .expect_stdout("q2 = {0x00000011 0x00000022 0x00000033 0x00000044}")
+        .expect_stdout("q2 = {0x3f800000 0x00000022 0x00000033 0x00000044}");
+    assert_eq!(server.finish().0, Some(130));
+}
+
+#[test]
 fn ctrl_c_stops_a_running_program() {
     let Some(image) = &*IMAGE else { return };
     let server = Server::start(image, "auto", "w");
@@ -202,7 +261,7 @@ fn ctrl_c_stops_a_running_program() {
     stream.write_all(b"\x03").unwrap();
     let mut reply = Vec::new();
     BufReader::new(&stream).read_until(b'#', &mut reply).unwrap();
-    assert!(reply.ends_with(b"$S02#"), "{reply:?}");
+    assert!(String::from_utf8_lossy(&reply).contains("$T02thread:"), "{reply:?}");
     stream.write_all(b"+$k#6b").unwrap();
     assert_eq!(server.finish().0, Some(130));
 }

@@ -1,5 +1,6 @@
 //! `emu check`, `emu map`, the explanation of a failed run, `--sanitize` and the GDB server.
 
+mod backtraces;
 mod corpus;
 mod gdb;
 mod layouts;
@@ -8,22 +9,26 @@ mod npu_regions;
 mod origins;
 mod reasons;
 mod running;
+mod stages;
 mod start_up;
+mod threads;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::support::{Build, Outcome, Program, Toolchain, emu};
+use crate::support::{Build, Outcome, Program, Toolchain, emu, keep};
 
 fn on_300(subcommand: &str, image: &Path) -> Program {
     emu(subcommand).arg(image).args(["--platform", "corstone300"])
 }
 
-/// Runs the case called `name` of an image that holds several.
+/// Chooses the case called `name` of an image that holds several.
+fn with_case(run: Program, name: &str) -> Program {
+    let choice = keep(&format!("case-{name}"), format!("{name}\0").as_bytes());
+    run.arg("--data").arg(format!("{}@0x90000000", choice.display()))
+}
+
 fn run_case(image: &Path, name: &str, options: &[&str]) -> Outcome {
-    let mut choice = tempfile::NamedTempFile::new().unwrap();
-    write!(choice, "{name}\0").unwrap();
-    on_300("run", image).arg("--data").arg(format!("{}@0x90000000", choice.path().display())).args(options).run()
+    with_case(on_300("run", image), name).args(options).run()
 }
 
 #[track_caller]

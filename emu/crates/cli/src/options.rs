@@ -40,6 +40,9 @@ pub struct MachineOptions {
     /// Load a further ELF or Intel HEX image, such as a non-secure one
     #[arg(long, value_name = "FILE")]
     pub image: Vec<PathBuf>,
+    /// Take names from this ELF file without loading it, for firmware that is signed, stripped or raw
+    #[arg(long, value_name = "ELF")]
+    symbols: Vec<PathBuf>,
     /// Reset from the vector table at this address, symbol or section [default: the platform's]
     #[arg(long, value_name = "WHERE")]
     pub vector_table: Option<String>,
@@ -180,7 +183,7 @@ impl MachineOptions {
     pub fn named_files(&self, guest_arguments: &[String]) -> NamedFiles {
         let targets = self.uart.iter().filter_map(|option| Some(option.split_once('=')?.1));
         NamedFiles::default()
-            .with(Use::Read, self.image.iter().chain(&self.platform))
+            .with(Use::Read, self.image.iter().chain(&self.symbols).chain(&self.platform))
             .with(Use::Read, &self.virtual_io.audio_in)
             .with(Use::Given, self.data.iter().map(|data| &data.path))
             .with(Use::Given, guest_arguments.iter().map(|argument| host::path_in(argument)))
@@ -199,6 +202,7 @@ impl MachineOptions {
         };
         let mut config = Config {
             images: images.map(InputFile::at).collect(),
+            symbols: self.symbols.iter().map(InputFile::at).collect(),
             platform: self.platform.clone().into(),
             npu: self.npu.into(),
             vector_table: self.vector_table.clone(),

@@ -6,7 +6,7 @@ use emu_machine::bus::Bus;
 use emu_machine::machine::{Core, Limits, Observer, Stop};
 use emu_session::Session;
 
-use super::{Debuggee, Halt, Motion, Points, Signal, WatchKind, can_be_examined};
+use super::{Client, Debuggee, Halt, Motion, Points, Signal, WatchKind, can_be_examined};
 
 const HELP: &str = "\
 monitor time    instructions and simulated time so far
@@ -89,7 +89,7 @@ fn signal_for(exception: Exception) -> Signal {
 }
 
 impl Debuggee for AArch64Debuggee<'_> {
-    fn description(&self) -> String {
+    fn description(&self, _: Client) -> String {
         let register = |name: &str, bits, kind| format!(r#"<reg name="{name}" bitsize="{bits}" type="{kind}"/>"#);
         let general: String = (0..31).map(|number| register(&format!("x{number}"), 64, "int")).collect();
         let special = register("sp", 64, "data_ptr") + &register("pc", 64, "code_ptr") + &register("cpsr", 32, "int");
@@ -108,11 +108,15 @@ impl Debuggee for AArch64Debuggee<'_> {
         )
     }
 
-    fn registers(&self) -> Vec<u8> {
+    fn pc(&self) -> u64 {
+        self.session.machine.core.pc()
+    }
+
+    fn registers(&self, _: Client) -> Vec<u8> {
         self.core().register_bytes()
     }
 
-    fn set_registers(&mut self, bytes: &[u8]) {
+    fn set_registers(&mut self, bytes: &[u8], _: Client) {
         self.ending = None;
         self.core_mut().set_register_bytes(bytes);
     }

@@ -6,9 +6,11 @@ use emu_base::finding::Finding;
 use emu_machine::cpu::Cpu;
 use emu_machine::machine::{Limits, Observer, Stop};
 use emu_session::Session;
+use emu_session::image::rtos::State;
 
 use super::history::History;
-use super::{Debuggee, Halt, Motion, Points, registers};
+use super::threads::{SavedThread, Threads};
+use super::{Client, Debuggee, Halt, Motion, Points, registers};
 
 pub struct CortexMDebuggee<'a, 'o> {
     pub(super) session: &'a mut Session,
@@ -78,20 +80,55 @@ impl<'a, 'o> CortexMDebuggee<'a, 'o> {
     }
 }
 
+impl Threads for CortexMDebuggee<'_, '_> {
+    fn all(&self) -> Vec<u32> {
+        let threads = self.session.firmware().threads(&self.session.machine.bus.memory);
+        threads.iter().filter(|thread| thread.state != State::Ended).map(|thread| thread.record).collect()
+    }
+
+    fn on_core(&self) -> Option<u32> {
+        Some(self.session.firmware().thread_on_core(self.cpu(), &self.session.machine.bus.memory)?.record)
+    }
+
+    fn describe(&self, record: u32) -> Option<String> {
+        let (firmware, memory) = (self.session.firmware(), &self.session.machine.bus.memory);
+        let thread = firmware.kernel(memory)?.thread(record)?;
+        Some(format!("{} {}", thread.name, firmware.thread_activity(&thread, memory)))
+    }
+
+    fn saved(&self, record: u32, client: Client) -> Option<SavedThread> {
+        if self.on_core() == Some(record) {
+            return None;
+        }
+        let kernel = self.session.firmware().kernel(&self.session.machine.bus.memory)?;
+        let saved = kernel.saved_registers(&kernel.thread(record)?);
+        let pc = saved.as_ref().map_or(0, |saved| saved.core[15].into());
+        Some(SavedThread { pc, registers: registers::read_saved(saved.as_ref(), self.cpu(), client) })
+    }
+}
+
 impl Debuggee for CortexMDebuggee<'_, '_> {
-    fn description(&self) -> String {
-        registers::description()
+    fn description(&self, client: Client) -> String {
+        registers::description(client)
     }
 
-    fn registers(&self) -> Vec<u8> {
-        registers::read(self.cpu())
+    fn registers(&self, client: Client) -> Vec<u8> {
+        registers::read(self.cpu(), client)
     }
 
-    fn set_registers(&mut self, bytes: &[u8]) {
-        if bytes != self.registers() {
-            registers::write(self.cpu_mut(), bytes);
+    fn set_registers(&mut self, bytes: &[u8], client: Client) {
+        if bytes != self.registers(client) {
+            registers::write(self.cpu_mut(), bytes, client);
             self.note_change();
         }
+    }
+
+    fn pc(&self) -> u64 {
+        self.cpu().pc.into()
+    }
+
+    fn threads(&self) -> Option<&dyn Threads> {
+        Some(self)
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> usize {

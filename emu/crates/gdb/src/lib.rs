@@ -8,6 +8,8 @@ mod monitor;
 mod motion;
 mod protocol;
 mod registers;
+mod socket;
+mod threads;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -22,6 +24,7 @@ use emu_machine::machine::{Limits, Observers, Stop};
 use emu_session::Session;
 use gdbstub::common::Signal;
 use gdbstub::target::ext::breakpoints::WatchKind;
+use threads::Threads;
 
 /// How the server speaks to the user.
 pub struct Messages<'a> {
@@ -55,6 +58,13 @@ pub fn debug(
     Ok(())
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Client {
+    #[default]
+    Gdb,
+    Lldb,
+}
+
 /// Where the debugger wants the program to stop.
 #[derive(Default)]
 struct Points {
@@ -85,11 +95,17 @@ enum Halt {
 /// A machine, as the protocol needs it.
 trait Debuggee {
     /// GDB's target description, which gives the registers and their order.
-    fn description(&self) -> String;
+    fn description(&self, client: Client) -> String;
 
-    fn registers(&self) -> Vec<u8>;
+    fn registers(&self, client: Client) -> Vec<u8>;
 
-    fn set_registers(&mut self, bytes: &[u8]);
+    fn set_registers(&mut self, bytes: &[u8], client: Client);
+
+    fn pc(&self) -> u64;
+
+    fn threads(&self) -> Option<&dyn Threads> {
+        None
+    }
 
     /// Returns how many of the bytes could be read.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> usize;

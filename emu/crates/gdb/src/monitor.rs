@@ -2,10 +2,12 @@
 
 use emu_machine::bus::Device;
 use emu_machine::devices::ethos_u::EthosU;
+use emu_session::diagnose::backtrace_lines;
 
 use super::CortexMDebuggee;
 
 const HELP: &str = "\
+monitor bt      emu's own backtrace, across exceptions and security states
 monitor reset   reset the core and the devices; memory keeps its contents
 monitor npu     the NPU's registers, what they point at, and its totals
 monitor time    instructions and simulated time so far
@@ -22,6 +24,9 @@ impl CortexMDebuggee<'_, '_> {
                 "The machine is reset. `maintenance flush register-cache` makes GDB see it.".to_owned()
             }
             ["halt"] => String::new(),
+            ["bt" | "backtrace"] => {
+                backtrace_lines(&self.session.firmware(), &self.session.machine).unwrap_or_default().join("\n")
+            }
             ["npu"] => self.npu_state(),
             ["time"] => {
                 format!("{} instructions, {} cycles, {:.6} s", clock.instructions, clock.cycles(), clock.seconds())

@@ -216,13 +216,15 @@ impl CortexMDebuggee<'_, '_> {
         if !can_be_examined(&stop) {
             return Halt::Exited(self.session.verdict(stop).status);
         }
-        let reason = self.session.explain(&stop);
-        self.explain(reason.filter(|finding| !self.session.findings().is_allowed(finding.code)));
+        let mut reasons = self.session.deadlocks(&stop);
+        reasons.extend(self.session.explain(&stop));
+        reasons.retain(|finding| !self.session.findings().is_allowed(finding.code));
+        self.explain(reasons);
         Halt::Signal(Signal::SIGABRT)
     }
 
     /// Shows the findings that are new, then the reason for this halt.
-    fn explain(&mut self, reason: Option<Finding>) {
+    fn explain(&mut self, reason: impl IntoIterator<Item = Finding>) {
         self.explanation = self.session.take_new_findings().into_iter().chain(reason).collect();
         for finding in &self.explanation {
             (self.show)(finding);

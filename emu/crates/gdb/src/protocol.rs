@@ -1,24 +1,30 @@
 //! GDB's remote protocol, through gdbstub. Registers are plain bytes here, so that it suits any core.
 
+use std::cell::Cell;
 use std::convert::Infallible;
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
+use std::io::{self, Write};
 use std::net::TcpStream;
+use std::rc::Rc;
 use std::time::Duration;
 
 use emu_machine::machine::{Limits, Stop};
 use gdbstub::arch::{Arch, Registers};
-use gdbstub::conn::{Connection, ConnectionExt};
+use gdbstub::common::Tid;
+use gdbstub::conn::ConnectionExt;
 use gdbstub::stub::run_blocking::{BlockingEventLoop, Event, WaitForStopReasonError};
-use gdbstub::stub::{DisconnectReason, GdbStub, SingleThreadStopReason};
+use gdbstub::stub::{DisconnectReason, GdbStub, MultiThreadStopReason};
 use gdbstub::target::ext::base::BaseOps;
+use gdbstub::target::ext::base::multithread::*;
 use gdbstub::target::ext::base::reverse_exec::*;
-use gdbstub::target::ext::base::singlethread::*;
 use gdbstub::target::ext::breakpoints::*;
 use gdbstub::target::ext::monitor_cmd::*;
 use gdbstub::target::ext::target_description_xml_override::*;
+use gdbstub::target::ext::thread_extra_info::*;
 use gdbstub::target::{Target, TargetError, TargetResult};
 
-use super::{Debuggee, Halt, Motion, Points, Signal};
+use super::socket::GdbSocket;
+use super::threads::{BARE_CORE, SavedThread, ThreadNumbers};
+use super::{Client, Debuggee, Halt, Motion, Points, Signal};
 
 const PACKET_BYTES: usize = 16 << 10;
 const MAX_WATCHPOINTS: usize = 256;
@@ -28,17 +34,26 @@ pub(super) fn converse(debuggee: &mut dyn Debuggee, stream: TcpStream, limits: &
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(Duration::from_millis(100)))?;
     let mut farewell = stream.try_clone()?;
-    let wire = GdbSocket {
-        input: BufReader::new(stream.try_clone()?),
-        output: BufWriter::new(stream),
-        limits: limits.clone(),
-    };
+    let wire = GdbSocket::new(stream, limits)?;
+    let client = wire.client.clone();
     let stub = GdbStub::builder(wire).packet_buffer_size(PACKET_BYTES).build().map_err(io::Error::other)?;
-    let mut server = Server { debuggee, points: Points::default(), motion: Motion::default() };
+    let mut server = Server {
+        debuggee,
+        client,
+        points: Points::default(),
+        motion: Motion::default(),
+        numbers: ThreadNumbers::default(),
+        halted: BARE_CORE,
+        stepped: None,
+        moves_alone: false,
+    };
+    server.halted = server.thread_on_core();
     Ok(match stub.run_blocking::<Server>(&mut server) {
         Ok(DisconnectReason::Kill) => {
             // GDB waits for an answer to vKill, which gdbstub gives only in extended mode.
-            Write::write_all(&mut farewell, b"$OK#9a").and_then(|()| farewell.peek(&mut [0])).ok();
+            // LLDB waits to hear that the program has died.
+            let answer: &[u8] = if server.client.get() == Client::Lldb { b"$X09#c1" } else { b"$OK#9a" };
+            Write::write_all(&mut farewell, answer).and_then(|()| farewell.peek(&mut [0])).ok();
             Some(Stop::Interrupted)
         }
         Ok(_) => None,
@@ -47,59 +62,6 @@ pub(super) fn converse(debuggee: &mut dyn Debuggee, stream: TcpStream, limits: &
             limits.cutoff.check().err().map(Stop::from)
         }
     })
-}
-
-struct GdbSocket {
-    input: BufReader<TcpStream>,
-    output: BufWriter<TcpStream>,
-    limits: Limits,
-}
-
-impl GdbSocket {
-    /// None if nothing has come yet.
-    fn first_byte(&mut self) -> io::Result<Option<u8>> {
-        match self.input.fill_buf() {
-            Ok(bytes) => bytes.first().copied().map(Some).ok_or(ErrorKind::UnexpectedEof.into()),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
-    }
-}
-
-impl Connection for GdbSocket {
-    type Error = io::Error;
-
-    fn write(&mut self, byte: u8) -> io::Result<()> {
-        self.output.write_all(&[byte])
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.output.flush()
-    }
-}
-
-impl ConnectionExt for GdbSocket {
-    fn read(&mut self) -> io::Result<u8> {
-        self.output.flush()?;
-        while self.limits.cutoff.check().is_ok() {
-            if let Some(byte) = self.first_byte()? {
-                self.input.consume(1);
-                return Ok(byte);
-            }
-        }
-        Err(ErrorKind::TimedOut.into())
-    }
-
-    fn peek(&mut self) -> io::Result<Option<u8>> {
-        self.output.flush()?;
-        self.input.get_ref().set_nonblocking(true)?;
-        let byte = self.first_byte();
-        self.input.get_ref().set_nonblocking(false).and(byte)
-    }
 }
 
 enum AnyCore {}
@@ -112,7 +74,7 @@ impl Arch for AnyCore {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct RegisterBytes(Vec<u8>);
+struct RegisterBytes(Vec<Option<u8>>);
 
 impl Registers for RegisterBytes {
     type ProgramCounter = u64;
@@ -124,57 +86,99 @@ impl Registers for RegisterBytes {
 
     fn gdb_serialize(&self, mut write_byte: impl FnMut(Option<u8>)) {
         for &byte in &self.0 {
-            write_byte(Some(byte));
+            write_byte(byte);
         }
     }
 
     fn gdb_deserialize(&mut self, bytes: &[u8]) -> Result<(), ()> {
-        self.0 = bytes.to_vec();
+        self.0 = bytes.iter().copied().map(Some).collect();
         Ok(())
     }
 }
 
 struct Server<'a> {
     debuggee: &'a mut dyn Debuggee,
+    client: Rc<Cell<Client>>,
     points: Points,
     motion: Motion,
+    numbers: ThreadNumbers,
+    /// The thread in whose name the last halt was reported.
+    halted: Tid,
+    /// The thread that is to take one step.
+    stepped: Option<Tid>,
+    /// The debugger expects to hear of no other thread, as when it steps over a breakpoint.
+    moves_alone: bool,
 }
 
 impl Server<'_> {
-    fn set_off(&mut self, backwards: bool, single_step: bool) -> Result<(), Infallible> {
-        self.motion = Motion { backwards, single_step };
+    fn set_off(&mut self, backwards: bool, stepped: Option<Tid>) -> Result<(), Infallible> {
+        self.motion = Motion { backwards, single_step: stepped.is_some() };
+        self.stepped = stepped;
         Ok(())
+    }
+
+    fn thread_on_core(&mut self) -> Tid {
+        let record = self.debuggee.threads().and_then(|threads| threads.on_core());
+        record.map_or(BARE_CORE, |record| self.numbers.of(record))
+    }
+
+    fn saved(&self, thread: Tid) -> Option<SavedThread> {
+        self.debuggee.threads()?.saved(self.numbers.record(thread)?, self.client.get())
+    }
+
+    /// A thread can take a step only once the kernel has given it the core.
+    fn advance(&mut self, is_called: &mut dyn FnMut() -> bool) -> Halt {
+        while let Some(thread) = self.stepped
+            && !self.motion.backwards
+            && !self.moves_alone
+            && let Some(SavedThread { pc, .. }) = self.saved(thread)
+        {
+            let is_ours = self.points.breakpoints.insert(pc);
+            let halt = self.debuggee.resume(Motion::default(), &self.points, is_called);
+            if is_ours {
+                self.points.breakpoints.remove(&pc);
+            }
+            if halt != Halt::Breakpoint || self.points.breakpoints.contains(&self.debuggee.pc()) {
+                return halt;
+            }
+        }
+        self.debuggee.resume(self.motion, &self.points, is_called)
+    }
+
+    fn note_halt(&mut self, halt: Halt) -> Tid {
+        self.halted = match self.stepped {
+            Some(thread) if halt == Halt::Stepped || self.moves_alone => thread,
+            _ => self.thread_on_core(),
+        };
+        self.halted
     }
 }
 
 impl BlockingEventLoop for Server<'_> {
     type Target = Self;
     type Connection = GdbSocket;
-    type StopReason = SingleThreadStopReason<u64>;
+    type StopReason = MultiThreadStopReason<u64>;
 
     fn wait_for_stop_reason(
         server: &mut Self,
         wire: &mut GdbSocket,
     ) -> Result<Event<Self::StopReason>, WaitForStopReasonError<Infallible, io::Error>> {
         let mut is_called = || !matches!(wire.peek(), Ok(None));
-        let halt = if is_called() {
-            Halt::Called
-        } else {
-            server.debuggee.resume(server.motion, &server.points, &mut is_called)
-        };
+        let halt = if is_called() { Halt::Called } else { server.advance(&mut is_called) };
+        let tid = server.note_halt(halt);
         Ok(Event::TargetStopped(match halt {
             Halt::Called => return wire.read().map(Event::IncomingData).map_err(WaitForStopReasonError::Connection),
-            Halt::Stepped => SingleThreadStopReason::DoneStep,
-            Halt::Breakpoint => SingleThreadStopReason::SwBreak(()),
-            Halt::Watchpoint(kind, addr) => SingleThreadStopReason::Watch { tid: (), kind, addr },
-            Halt::Signal(signal) => SingleThreadStopReason::Signal(signal),
-            Halt::StartOfHistory => SingleThreadStopReason::ReplayLog { tid: None, pos: ReplayLogPosition::Begin },
-            Halt::Exited(status) => SingleThreadStopReason::Exited(status),
+            Halt::Stepped => MultiThreadStopReason::SignalWithThread { tid, signal: Signal::SIGTRAP },
+            Halt::Breakpoint => MultiThreadStopReason::SwBreak(tid),
+            Halt::Watchpoint(kind, addr) => MultiThreadStopReason::Watch { tid, kind, addr },
+            Halt::Signal(signal) => MultiThreadStopReason::SignalWithThread { tid, signal },
+            Halt::StartOfHistory => MultiThreadStopReason::ReplayLog { tid: Some(tid), pos: ReplayLogPosition::Begin },
+            Halt::Exited(status) => MultiThreadStopReason::Exited(status),
         }))
     }
 
-    fn on_interrupt(_: &mut Self) -> Result<Option<Self::StopReason>, Infallible> {
-        Ok(Some(SingleThreadStopReason::Signal(Signal::SIGINT)))
+    fn on_interrupt(server: &mut Self) -> Result<Option<Self::StopReason>, Infallible> {
+        Ok(Some(MultiThreadStopReason::SignalWithThread { tid: server.halted, signal: Signal::SIGINT }))
     }
 }
 
@@ -183,7 +187,7 @@ impl Target for Server<'_> {
     type Error = Infallible;
 
     fn base_ops(&mut self) -> BaseOps<'_, AnyCore, Infallible> {
-        BaseOps::SingleThread(self)
+        BaseOps::MultiThread(self)
     }
 
     fn support_breakpoints(&mut self) -> Option<BreakpointsOps<'_, Self>> {
@@ -199,66 +203,122 @@ impl Target for Server<'_> {
     }
 }
 
-impl SingleThreadBase for Server<'_> {
-    fn read_registers(&mut self, registers: &mut RegisterBytes) -> TargetResult<(), Self> {
-        registers.0 = self.debuggee.registers();
+impl MultiThreadBase for Server<'_> {
+    fn read_registers(&mut self, registers: &mut RegisterBytes, thread: Tid) -> TargetResult<(), Self> {
+        registers.0 = match self.saved(thread) {
+            Some(saved) => saved.registers,
+            None => self.debuggee.registers(self.client.get()).into_iter().map(Some).collect(),
+        };
         Ok(())
     }
 
-    fn write_registers(&mut self, registers: &RegisterBytes) -> TargetResult<(), Self> {
-        let fits = registers.0.len() == self.debuggee.registers().len();
-        fits.then(|| self.debuggee.set_registers(&registers.0)).ok_or(TargetError::NonFatal)
+    /// Only the core's registers can be changed.
+    fn write_registers(&mut self, registers: &RegisterBytes, thread: Tid) -> TargetResult<(), Self> {
+        let bytes: Vec<u8> = registers.0.iter().flatten().copied().collect();
+        if self.saved(thread).is_some() || bytes.len() != self.debuggee.registers(self.client.get()).len() {
+            return Err(TargetError::NonFatal);
+        }
+        self.debuggee.set_registers(&bytes, self.client.get());
+        Ok(())
     }
 
-    fn read_addrs(&mut self, address: u64, bytes: &mut [u8]) -> TargetResult<usize, Self> {
+    fn read_addrs(&mut self, address: u64, bytes: &mut [u8], _: Tid) -> TargetResult<usize, Self> {
         Some(self.debuggee.read(address, bytes))
             .filter(|&count| count > 0 || bytes.is_empty())
             .ok_or(TargetError::NonFatal)
     }
 
-    fn write_addrs(&mut self, address: u64, bytes: &[u8]) -> TargetResult<(), Self> {
+    fn write_addrs(&mut self, address: u64, bytes: &[u8], _: Tid) -> TargetResult<(), Self> {
         if bytes.is_empty() || self.debuggee.write(address, bytes) { Ok(()) } else { Err(TargetError::NonFatal) }
     }
 
-    fn support_resume(&mut self) -> Option<SingleThreadResumeOps<'_, Self>> {
+    /// gdbstub takes the first for the one that has halted.
+    fn list_active_threads(&mut self, list: &mut dyn FnMut(Tid)) -> Result<(), Infallible> {
+        let mut all = vec![self.halted, self.thread_on_core()];
+        for record in self.debuggee.threads().map(|threads| threads.all()).unwrap_or_default() {
+            all.push(self.numbers.of(record));
+        }
+        for (index, &thread) in all.iter().enumerate() {
+            if !all[..index].contains(&thread) {
+                list(thread);
+            }
+        }
+        Ok(())
+    }
+
+    fn support_resume(&mut self) -> Option<MultiThreadResumeOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_thread_extra_info(&mut self) -> Option<ThreadExtraInfoOps<'_, Self>> {
         Some(self)
     }
 }
 
-/// Signals only tell GDB of faults, so one that it passes back is dropped.
-impl SingleThreadResume for Server<'_> {
-    fn resume(&mut self, _: Option<Signal>) -> Result<(), Infallible> {
-        self.set_off(false, false)
+impl ThreadExtraInfo for Server<'_> {
+    fn thread_extra_info(&self, thread: Tid, buffer: &mut [u8]) -> Result<usize, Infallible> {
+        let known = self.debuggee.threads().zip(self.numbers.record(thread));
+        let text = known.and_then(|(threads, record)| threads.describe(record)).unwrap_or_else(|| "the core".into());
+        let count = text.len().min(buffer.len());
+        buffer[..count].copy_from_slice(&text.as_bytes()[..count]);
+        Ok(count)
+    }
+}
+
+/// The kernel chooses which thread runs. Signals only tell GDB of faults, so one that it passes back is dropped.
+impl MultiThreadResume for Server<'_> {
+    fn resume(&mut self) -> Result<(), Infallible> {
+        Ok(())
     }
 
-    fn support_single_step(&mut self) -> Option<SingleThreadSingleStepOps<'_, Self>> {
+    fn clear_resume_actions(&mut self) -> Result<(), Infallible> {
+        self.moves_alone = false;
+        self.set_off(false, None)
+    }
+
+    fn set_resume_action_continue(&mut self, _: Tid, _: Option<Signal>) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn support_single_step(&mut self) -> Option<MultiThreadSingleStepOps<'_, Self>> {
         Some(self)
     }
 
-    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, (), Self>> {
+    fn support_scheduler_locking(&mut self) -> Option<MultiThreadSchedulerLockingOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_reverse_step(&mut self) -> Option<ReverseStepOps<'_, Tid, Self>> {
         if self.debuggee.can_reverse() { Some(self) } else { None }
     }
 
-    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, (), Self>> {
+    fn support_reverse_cont(&mut self) -> Option<ReverseContOps<'_, Tid, Self>> {
         if self.debuggee.can_reverse() { Some(self) } else { None }
     }
 }
 
-impl SingleThreadSingleStep for Server<'_> {
-    fn step(&mut self, _: Option<Signal>) -> Result<(), Infallible> {
-        self.set_off(false, true)
+impl MultiThreadSingleStep for Server<'_> {
+    fn set_resume_action_step(&mut self, thread: Tid, _: Option<Signal>) -> Result<(), Infallible> {
+        self.set_off(false, Some(thread))
     }
 }
 
-impl ReverseStep<()> for Server<'_> {
-    fn reverse_step(&mut self, (): ()) -> Result<(), Infallible> {
-        self.set_off(true, true)
+impl MultiThreadSchedulerLocking for Server<'_> {
+    fn set_resume_action_scheduler_lock(&mut self) -> Result<(), Infallible> {
+        self.moves_alone = true;
+        Ok(())
     }
 }
 
-impl ReverseCont<()> for Server<'_> {
+impl ReverseStep<Tid> for Server<'_> {
+    fn reverse_step(&mut self, thread: Tid) -> Result<(), Infallible> {
+        self.set_off(true, Some(thread))
+    }
+}
+
+impl ReverseCont<Tid> for Server<'_> {
     fn reverse_cont(&mut self) -> Result<(), Infallible> {
-        self.set_off(true, false)
+        self.set_off(true, None)
     }
 }
 
@@ -333,7 +393,7 @@ impl TargetDescriptionXmlOverride for Server<'_> {
         length: usize,
         buffer: &mut [u8],
     ) -> TargetResult<usize, Self> {
-        let text = self.debuggee.description();
+        let text = self.debuggee.description(self.client.get());
         let rest = usize::try_from(offset).ok().and_then(|offset| text.as_bytes().get(offset..)).unwrap_or_default();
         let count = rest.len().min(length).min(buffer.len());
         buffer[..count].copy_from_slice(&rest[..count]);

@@ -26,6 +26,8 @@ pub struct Config {
     /// The first names the run. With a snapshot there may be none; any that are given must be its own.
     /// Without either, `data` must hold the vector table.
     pub images: Vec<InputFile>,
+    /// ELF files that give names to what is loaded in another form. A snapshot does not hold them.
+    pub symbols: Vec<InputFile>,
     /// The run goes on from here, and not from reset.
     pub snapshot: Option<Snapshot>,
     pub platform: PlatformChoice,

@@ -62,6 +62,7 @@ codes! {
     MemoryOverwritten = "memory-overwritten",
     RanOffEnd = "ran-off-end",
     NpuRefused = "npu-refused",
+    Deadlock = "deadlock",
     Limit = "limit",
     Interrupted = "interrupted",
     FailureText = "failure-text",

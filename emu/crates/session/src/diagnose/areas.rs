@@ -43,12 +43,12 @@ impl FirmwareInfo<'_> {
         found.into_iter().map(|(_, label)| (label.name.as_str(), label.address)).collect()
     }
 
-    /// The stack pointer at reset.
+    /// The stack pointer with which the running stage began.
     pub fn initial_stack_pointer(&self) -> Option<u32> {
         if self.images().any(|image| image.architecture == Some(Architecture::AArch64)) {
             return self.markers(STACK_TOPS).first().map(|(_, address)| *address);
         }
-        self.loaded_word(self.platform.cpu.init_svtor)
+        self.later_stack_top().or_else(|| self.loaded_word(self.platform.cpu.init_svtor))
     }
 
     /// The area that was set aside for a stack which has grown down to `sp`, if the image says.

@@ -12,11 +12,15 @@ use serde::{Deserialize, Serialize};
 #[cfg(feature = "unicorn")]
 use super::aarch64::AArch64Checks;
 use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT, is_beyond_alignment, loosely_aligned_table};
+use super::deadlocks::DeadlockWatch;
 use super::firmware::FirmwareInfo;
 use super::npu::explain_npu_fault;
 use super::npu_extents::npu_overruns;
 use super::run::{self, EndlessLoops, ExitCall, Handlers, ResetLoops};
 use super::sanitize::Sanitizer;
+use super::stages::{HandOver, Stage, StageWatch};
+use super::threads;
+use crate::profile::threads::ThreadLog;
 
 /// How closely a run is watched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +66,10 @@ pub struct Checks {
     sanitizer: Option<Box<Sanitizer>>,
     /// A vector table that is aligned too loosely has been reported.
     has_loose_table: bool,
+    stages: StageWatch,
+    deadlocks: DeadlockWatch,
+    /// Kept for a profile.
+    pub(crate) thread_log: Option<ThreadLog>,
     /// With it, the rest stay empty.
     #[cfg(feature = "unicorn")]
     aarch64: Option<AArch64Checks>,
@@ -96,6 +104,9 @@ impl Checks {
             state: ChecksState::default(),
             sanitizer: None,
             has_loose_table: false,
+            stages: StageWatch::default(),
+            deadlocks: DeadlockWatch::default(),
+            thread_log: None,
             #[cfg(feature = "unicorn")]
             aarch64: None,
         }
@@ -119,6 +130,7 @@ impl Checks {
     /// For a machine that has just been restored. The sanitizer starts again, knowing nothing of the past.
     pub fn load(&mut self, state: &ChecksState, firmware: &FirmwareInfo, machine: &Machine) {
         self.state = ChecksState { start_up: state.start_up.as_ref().map(StartUp::resumed), ..state.clone() };
+        self.stages = StageWatch::default();
         if self.is_strict() {
             self.sanitizer = machine.core.cpu().map(|cpu| Box::new(Sanitizer::in_mid_run(firmware, cpu)));
         }
@@ -182,7 +194,10 @@ impl Checks {
         if let Some(scene) = self.aarch64_scene(firmware, machine) {
             return if matches!(stop, Stop::Exit { code: 0, .. }) { None } else { scene.explain(stop) };
         }
-        run::explain(firmware, machine.core.cpu()?, &machine.bus, stop)
+        let cpu = machine.core.cpu()?;
+        let mut finding = run::explain(firmware, cpu, &machine.bus, stop)?;
+        threads::list_threads(&mut finding, stop, firmware, cpu, &machine.bus.memory);
+        Some(finding)
     }
 
     #[cfg(feature = "unicorn")]
@@ -238,6 +253,38 @@ impl Checker<'_, '_> {
         bus.signals.attention = true;
     }
 
+    /// A run that is not followed step by step looks when it needs names.
+    fn follow_stages(&self, core: &Core, bus: &Bus) {
+        if !self.wants_steps()
+            && let Some(cpu) = core.cpu()
+        {
+            self.firmware.follow(cpu, &bus.memory);
+        }
+    }
+
+    /// What the checks know of memory was the last stage's. A stage that starts has its own start-up code.
+    #[cold]
+    fn hand_over(&mut self, HandOver { moves_ram, starts }: HandOver, cpu: &Cpu, bus: &mut Bus) {
+        let firmware = self.firmware;
+        if moves_ram && self.checks.sanitizer.is_some() {
+            let next = match starts {
+                Some(Stage::Image(index)) => Sanitizer::for_next_stage(firmware, firmware.image(index), cpu),
+                _ => Sanitizer::in_mid_run(firmware, cpu),
+            };
+            self.checks.sanitizer = Some(Box::new(next));
+        }
+        let scrutiny = self.checks.scrutiny;
+        match starts {
+            // A stage that ends before its `main` leaves nothing to judge. After a reset, start-up has been judged.
+            Some(Stage::Image(index)) if Some(index) != firmware.boot_image() => {
+                let budget = cpu.clock.instructions + scrutiny.start_up_budget();
+                self.checks.state.start_up = Some(StartUp::of_image(firmware, index, budget));
+            }
+            _ if moves_ram && self.checks.state.start_up.take().is_some() => scrutiny.report_start_up(Vec::new(), bus),
+            _ => {}
+        }
+    }
+
     fn misaligned_vector_table(&self, address: u32, pc: u32) -> Option<Finding> {
         let firmware = self.firmware;
         // Firmware also writes all ones, to see which bits stick.
@@ -277,10 +324,18 @@ impl Observer for Checker<'_, '_> {
                 self.report_sanitizer(bus);
             }
         }
+        if let Some(hand_over) = self.checks.stages.step(self.firmware, cpu, &bus.memory) {
+            self.hand_over(hand_over, cpu, bus);
+        }
     }
 
     fn event(&mut self, event: &Event, core: &Core, bus: &mut Bus) {
         let scrutiny = self.checks.scrutiny;
+        if self.checks.thread_log.is_some()
+            || matches!(event, Event::NpuJob(_) | Event::AccessBlocked(_) | Event::ResetRequested(_))
+        {
+            self.follow_stages(core, bus);
+        }
         if let Event::NpuJob(job) = event {
             let severity = if self.checks.is_strict() { Severity::Error } else { Severity::Warning };
             for finding in npu_overruns(self.firmware, job) {
@@ -288,6 +343,9 @@ impl Observer for Checker<'_, '_> {
             }
         }
         let Some(cpu) = core.cpu() else { return };
+        if let Some(log) = &mut self.checks.thread_log {
+            log.event(event, self.firmware, cpu, &bus.memory);
+        }
         self.checks.state.endless.event(event);
         if let Some(finding) = self.checks.state.handlers.event(event, self.firmware, cpu, bus) {
             if !bus.signals.is_allowed(finding.code) {
@@ -331,6 +389,11 @@ impl Observer for Checker<'_, '_> {
 
     fn tick(&mut self, core: &Core, bus: &mut Bus) {
         if let Some(cpu) = core.cpu() {
+            // Only a handler that never ends draws a finding here.
+            if cpu.exception_number() != 0 {
+                self.follow_stages(core, bus);
+            }
+            self.checks.deadlocks.tick(self.firmware, cpu, bus);
             self.checks.state.endless.tick(cpu, bus);
             self.checks.state.handlers.tick(self.firmware, cpu, bus);
             if let Some(exit) = self.checks.state.exit {

@@ -1,15 +1,19 @@
 //! The images of a run on their platform, and the user's names for addresses in them.
 
+use std::cell::Cell;
 use std::ops::Range;
 
+use emu_machine::machine::Machine;
 use emu_machine::platform::Platform;
 
+use super::stages::Stages;
 use crate::image::debug::{DebugInfo, SourceFrame};
 use crate::image::{Image, Section, Symbol};
 
 pub struct FirmwareInfo<'a> {
     pub platform: &'a Platform,
     debug: Vec<DebugInfo<'a>>,
+    pub(super) stages: Cell<Stages>,
 }
 
 /// What two ranges have in common, if anything.
@@ -51,11 +55,29 @@ pub fn occupies_memory(section: &Section) -> bool {
 
 impl<'a> FirmwareInfo<'a> {
     pub fn new(images: &'a [Image], platform: &'a Platform) -> Self {
-        Self { platform, debug: images.iter().map(DebugInfo::new).collect() }
+        Self { platform, debug: images.iter().map(DebugInfo::new).collect(), stages: Cell::default() }
     }
 
+    /// With the names of the stages that run in this machine now.
+    pub fn following(self, machine: &Machine) -> Self {
+        if let Some(cpu) = machine.core.cpu() {
+            self.follow(cpu, &machine.bus.memory);
+        }
+        self
+    }
+
+    /// The images that are alive, with the running stages first.
     pub fn images(&self) -> impl Iterator<Item = &'a Image> + Clone {
+        self.stages.get().alive(self.debug.len()).map(|index| self.image(index))
+    }
+
+    /// In the order in which they were given.
+    pub fn all_images(&self) -> impl Iterator<Item = &'a Image> + Clone {
         self.debug.iter().map(|debug| debug.image)
+    }
+
+    pub(super) fn image(&self, index: usize) -> &'a Image {
+        self.debug[index].image
     }
 
     /// The sections that occupy memory.
@@ -94,13 +116,39 @@ impl<'a> FirmwareInfo<'a> {
         std::iter::once(address).chain(others.filter(move |&other| other != address))
     }
 
-    /// The section that holds `address`, its image, and the address as that image knows it.
+    /// The section that holds `address`, its image, and the address as that image knows it. Of a stage that is not
+    /// alive, only the code counts.
     pub fn locate(&self, address: u32) -> Option<(&DebugInfo<'a>, &'a Section, u32)> {
-        self.aliases(address).find_map(|address| {
-            self.debug.iter().find_map(|debug| {
+        self.locate_alive(address).or_else(|| {
+            let stages = self.stages.get();
+            let mut retired = self.debug.iter().enumerate().filter(|(index, _)| stages.is_retired(*index));
+            retired.find_map(|(_, debug)| {
+                let holds = |section: &&Section, address: u32| {
+                    (section.executable || !section.writable)
+                        && section.load_address.is_some()
+                        && section.run_range().contains(&address.into())
+                };
+                self.aliases(address).find_map(|address| {
+                    Some((debug, debug.image.sections.iter().find(|section| holds(section, address))?, address))
+                })
+            })
+        })
+    }
+
+    fn locate_alive(&self, address: u32) -> Option<(&DebugInfo<'a>, &'a Section, u32)> {
+        let alive = self.stages.get().alive(self.debug.len()).map(|index| &self.debug[index]);
+        let in_section = self.aliases(address).find_map(|address| {
+            alive.clone().find_map(|debug| {
                 let holds =
                     |section: &&Section| section.run_range().contains(&address.into()) && occupies_memory(section);
                 Some((debug, debug.image.sections.iter().find(holds)?, address))
+            })
+        });
+        // The variables of a compressed section reach past its end.
+        in_section.or_else(|| {
+            alive.clone().find_map(|debug| {
+                let section = &debug.image.sections[debug.image.symbols().object_at(address)?.section?];
+                (section.address <= address && debug.image.is_packed(section)).then_some((debug, section, address))
             })
         })
     }
@@ -115,7 +163,7 @@ impl<'a> FirmwareInfo<'a> {
 
     /// The variable that holds `address`, and its addresses in the same alias.
     pub fn object_at(&self, address: u32) -> Option<(&'a Symbol, Range<u64>)> {
-        let (debug, _, linked) = self.locate(address)?;
+        let (debug, _, linked) = self.locate_alive(address)?;
         let object = debug.image.symbols().object_at(linked)?;
         Some((object, seen_from(address, linked, span(object.address, object.size))))
     }
@@ -204,7 +252,8 @@ impl<'a> FirmwareInfo<'a> {
 
     /// The word that the loader puts at `address`, if it puts one there.
     pub fn loaded_word(&self, address: u32) -> Option<u32> {
-        let mut segments = self.images().flat_map(|image| image.segments.iter().map(move |segment| (image, segment)));
+        let mut segments =
+            self.all_images().flat_map(|image| image.segments.iter().map(move |segment| (image, segment)));
         segments.find_map(|(image, segment)| {
             let offset = self.canonical(address).checked_sub(self.canonical(segment.load_address))?;
             image.segment_bytes(segment).get(offset as usize..)?.first_chunk().copied().map(u32::from_le_bytes)

@@ -7,7 +7,9 @@ pub mod debug;
 mod elf;
 mod error;
 mod hex;
+pub mod rtos;
 mod symbols;
+mod vectors;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -18,6 +20,7 @@ use emu_base::files::InputFile;
 use emu_isa::{Insn, ItState, decode_at};
 pub use error::Malformed;
 pub use symbols::{Binding, Symbol, SymbolKind, Symbols};
+pub use vectors::{TABLE_ALIGNMENT, VectorTable};
 
 /// The instruction set that an ELF file was linked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,11 +97,17 @@ pub struct Image {
     pub segments: Vec<Segment>,
     /// In file order, so that ELF section numbers index it.
     pub sections: Vec<Section>,
+    /// It has no segments: something else puts its contents in memory.
+    pub gives_names_only: bool,
     /// The whole ELF file, or the decoded data of a HEX file.
     bytes: Vec<u8>,
     hex_text: Option<Vec<u8>>,
     /// Most runs never ask for a name, so the table is read on first use.
     symbols: OnceLock<Symbols>,
+    /// The file that has the symbols and the debug information of which this one was stripped.
+    unstripped: Option<Box<Image>>,
+    vector_table: OnceLock<Option<VectorTable>>,
+    kernel: OnceLock<Option<rtos::KernelLayout>>,
 }
 
 impl Image {
@@ -106,6 +115,37 @@ impl Image {
     pub fn open(file: &InputFile) -> Result<Image, Error> {
         let image = Image::parse(file.read()?).map_err(|problem| problem.in_file(&file.path))?;
         Ok(Image { path: file.path.clone(), ..image })
+    }
+
+    /// Reads an ELF file for its symbols and debug information, which may be all that it has.
+    pub fn open_for_names(file: &InputFile) -> Result<Image, Error> {
+        let bytes = file.read()?;
+        let parsed = if elf::is_elf(&bytes) { elf::parse(bytes) } else { Image::parse(bytes) };
+        let image = parsed.map_err(|problem| problem.in_file(&file.path))?;
+        if image.symbols().iter().next().is_none() {
+            let problem = format!("{} has no symbols", file.path.display());
+            return Err(Error::usage(problem, "give the ELF file as the linker wrote it"));
+        }
+        Ok(Image { path: file.path.clone(), segments: Vec::new(), gives_names_only: true, ..image })
+    }
+
+    /// Whether both were made from one link, as far as their sections show.
+    pub fn has_sections_of(&self, other: &Image) -> bool {
+        let places = |image: &Image| -> Vec<_> {
+            let allocated = image.sections.iter().enumerate().filter(|(_, section)| section.allocated);
+            allocated.map(|(index, section)| (index, section.address, section.size)).collect()
+        };
+        !self.sections.is_empty() && places(self) == places(other)
+    }
+
+    /// Takes names from a file that [`Self::has_sections_of`] this one.
+    pub fn take_names_from(&mut self, unstripped: Image) {
+        self.symbols = OnceLock::new();
+        self.unstripped = Some(Box::new(unstripped));
+    }
+
+    fn with_names(&self) -> &Image {
+        self.unstripped.as_deref().unwrap_or(self)
     }
 
     /// Stands for firmware that comes as raw data alone. It loads nothing, and only gives the run its name.
@@ -151,7 +191,7 @@ impl Image {
     }
 
     /// The contents that the program expects at the run address `address`, to the end of their section.
-    fn bytes_at(&self, address: u32) -> Option<&[u8]> {
+    pub fn bytes_at(&self, address: u32) -> Option<&[u8]> {
         let mut sections = self.sections.iter().filter(|section| section.allocated && section.file_range.is_some());
         let section = sections.find(|section| section.run_range().contains(&address.into()))?;
         self.section_bytes(section).get((address - section.address) as usize..)
@@ -179,8 +219,26 @@ impl Image {
     /// The symbol table; empty for a stripped or HEX image.
     pub fn symbols(&self) -> &Symbols {
         self.symbols.get_or_init(|| match self.architecture {
-            Some(_) => Symbols::new(elf::symbols(&self.bytes), &self.sections),
+            Some(_) => {
+                let mut all = elf::symbols(&self.with_names().bytes);
+                // The sections that were stripped hold nothing of the program's.
+                all.retain(|symbol| symbol.section.is_none_or(|index| index < self.sections.len()));
+                Symbols::new(all, &self.sections)
+            }
             None => Symbols::default(),
         })
+    }
+
+    /// Where its RTOS keeps its threads, if it has one that is known.
+    pub fn kernel(&self) -> Option<&rtos::KernelLayout> {
+        self.kernel.get_or_init(|| rtos::KernelLayout::find(self)).as_ref()
+    }
+
+    /// Whether the linker has compressed the section, as Arm's does. Its variables then reach past its end.
+    pub fn is_packed(&self, section: &Section) -> bool {
+        let index = self.sections.element_offset(section);
+        let end = section.run_range().end;
+        let mut beyond = self.symbols().objects_in(end..u64::MAX);
+        section.writable && section.file_range.is_some() && beyond.next().is_some_and(|object| object.section == index)
     }
 }

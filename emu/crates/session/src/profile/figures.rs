@@ -13,6 +13,9 @@ pub struct Figures {
     pub totals_are_complete: bool,
     /// The one in use at reset comes first.
     pub stacks: Vec<StackFigures>,
+    /// Those of an RTOS, with the busiest first.
+    #[serde(default)]
+    pub threads: Vec<ThreadFigures>,
     pub heap: Option<HeapFigures>,
     pub sizes: Sizes,
     pub npu_jobs: Vec<JobFigures>,
@@ -68,6 +71,13 @@ pub struct StackFigures {
     pub top: u32,
     pub peak_bytes: u64,
     pub size: Option<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ThreadFigures {
+    pub name: String,
+    /// Without those of handlers.
+    pub instructions: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use super::follow::tree::{MAX_DEPTH, MAX_NODES, ROOT, Tree};
 use super::program::{FunctionId, Program, UNNAMED};
 use super::source::{self, Coverage};
 use super::target::Target;
+use super::threads::ThreadLog;
 use super::{Profiler, memory};
 use emu_models::operations::Layers;
 
@@ -46,6 +47,7 @@ impl Profiler {
         mac_units: u32,
         detail: &Detail,
         outputs: OutputDigests,
+        threads: &ThreadLog,
     ) -> Profile {
         let firmware = target.firmware;
         let program = &self.program;
@@ -75,7 +77,7 @@ impl Profiler {
         let mut functions: Vec<_> = functions.into_values().collect();
         functions.sort_by_key(|function| Reverse(function.self_instructions));
 
-        let figures = Figures {
+        let mut figures = Figures {
             helium_instructions: functions.iter().map(|function| function.helium_instructions).sum(),
             phases: self.phases.clone(),
             functions,
@@ -83,9 +85,11 @@ impl Profiler {
             stacks: memory::stack_figures(&self.stacks.all, firmware, target),
             heap: self.heap.figures(firmware, target),
             sizes: memory::sizes(firmware),
+            threads: Vec::new(),
             npu_jobs: self.jobs.figures(mac_units, &detail.layers),
             outputs,
         };
+        figures.threads = threads.name(&mut figures.stacks, &self.instructions_by_stack);
         Profile {
             warnings: self.warnings(&figures, detail, &coverage),
             instructions: figures.phases.iter().map(|phase| phase.instructions).sum(),

@@ -2,8 +2,8 @@
 
 use super::figures::{HeapFigures, Sizes, StackFigures};
 use super::target::Target;
-use crate::diagnose::FirmwareInfo;
 use crate::diagnose::stacks::{Evidence, Stack};
+use crate::diagnose::{FirmwareInfo, occupies_memory};
 
 /// The heap is searched in pieces of this size, none of which is partly touched.
 const PAGE: u64 = 4096;
@@ -72,7 +72,8 @@ pub fn stack_figures(stacks: &[Stack], firmware: &FirmwareInfo, target: &Target)
 
 pub fn sizes(firmware: &FirmwareInfo) -> Sizes {
     let mut sizes = Sizes::default();
-    for section in firmware.sections() {
+    let loaded = firmware.all_images().filter(|image| !image.gives_names_only);
+    for section in loaded.flat_map(|image| &image.sections).filter(|section| occupies_memory(section)) {
         *match section.file_range {
             None => &mut sizes.zeroed,
             Some(_) if section.executable => &mut sizes.code,

@@ -19,6 +19,7 @@ pub mod show;
 mod source;
 mod stack_moves;
 mod target;
+pub(crate) mod threads;
 
 pub use compare::{Build, Comparison, Gates, Output, Threshold};
 pub use figures::Figures;

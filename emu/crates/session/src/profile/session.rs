@@ -10,6 +10,7 @@ use npu_model::{Recording, Variant};
 use super::figures::OutputDigests;
 use super::program::Program;
 use super::target::Target;
+use super::threads::ThreadLog;
 use super::{Detail, Phase, Profile, Profiler, show};
 use crate::diagnose::map::MemoryMap;
 use crate::diagnose::stacks::limit_in_force;
@@ -38,7 +39,9 @@ impl Session {
         let firmware = self.setup.firmware();
         let program = Program::new(&firmware, phases)?;
         self.machine.record_flow(Flow::new(program.zone_starts(), firmware.initial_stack_pointer().unwrap_or(0)));
+        let has_kernel = firmware.all_images().any(|image| image.kernel().is_some());
         drop(firmware);
+        self.checks.thread_log = has_kernel.then(ThreadLog::default);
         self.record_npu(Recording::Operations);
         Ok(Profiler::new(program))
     }
@@ -59,7 +62,9 @@ impl Session {
             dumps: dumps.iter().map(|dump| Digest::default().with(&dump.bytes(self)).to_string()).collect(),
         };
         let target = Target { machine: &self.machine, firmware: &self.firmware() };
-        let profile = profiler.finish(&target, self.setup.npu.map_or(0, Variant::macs), detail, digests);
+        let no_threads = ThreadLog::default();
+        let threads = self.checks.thread_log.as_ref().unwrap_or(&no_threads);
+        let profile = profiler.finish(&target, self.setup.npu.map_or(0, Variant::macs), detail, digests, threads);
         let warnings = profile.warnings.iter().filter(|warning| !self.findings().is_allowed(warning.code));
         verdict.findings.extend(warnings.cloned());
         profile
@@ -70,6 +75,6 @@ impl Session {
         let title = self.setup.images[0].path.file_name().unwrap_or_default().to_string_lossy();
         let platform = &self.setup.platform.name;
         let machine = self.setup.npu.map_or(platform.clone(), |npu| format!("{platform}, {npu}"));
-        show::page(profile, &title, &machine, &MemoryMap::of(&self.firmware()))
+        show::page(profile, &title, &machine, &MemoryMap::of(&self.setup.firmware()))
     }
 }

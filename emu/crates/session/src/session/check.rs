@@ -20,6 +20,7 @@ pub fn check(config: &Config) -> Result<Report, Error> {
     // The firmware gets no input and no files, and its output is dropped.
     let sealed = Config {
         images: config.images.clone(),
+        symbols: config.symbols.clone(),
         platform: config.platform.clone(),
         npu: config.npu,
         vector_table: config.vector_table.clone(),

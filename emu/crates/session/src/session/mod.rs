@@ -169,7 +169,7 @@ impl Session {
         // What the loader has said already stands.
         layout.retain(|finding| findings.all().iter().all(|earlier| earlier.code != finding.code));
         findings.extend(layout);
-        checks.begin(&setup.firmware(), &data, machine);
+        checks.begin(&setup.firmware().following(machine), &data, machine);
         Ok(())
     }
 
@@ -184,8 +184,9 @@ impl Session {
         Ok(())
     }
 
+    /// With the names of the stages that run now.
     pub fn firmware(&self) -> FirmwareInfo<'_> {
-        self.setup.firmware()
+        self.setup.firmware().following(&self.machine)
     }
 
     pub fn clock(&self) -> &Clock {
@@ -266,11 +267,12 @@ impl Session {
 
     /// Gives the verdicts that the checks still hold back.
     fn conclude_checks(&mut self) {
-        self.checks.observer(&self.setup.firmware()).conclude(&mut self.machine);
+        let firmware = self.setup.firmware().following(&self.machine);
+        self.checks.observer(&firmware).conclude(&mut self.machine);
     }
 
     fn tighten_checks(&mut self) {
-        self.checks.tighten(&self.setup.firmware(), &self.machine);
+        self.checks.tighten(&self.setup.firmware().following(&self.machine), &self.machine);
     }
 
     /// Runs until something stops it, and shows all output so far. It can be called again.
@@ -281,7 +283,7 @@ impl Session {
         if self.stop_at.as_mut().is_some_and(|point| std::mem::take(&mut point.is_at_reset)) {
             return Stop::Breakpoint;
         }
-        let firmware = self.setup.firmware();
+        let firmware = self.setup.firmware().following(&self.machine);
         let mut checker = self.checks.observer(&firmware);
         let mut all: Vec<&mut dyn Observer> = vec![&mut checker];
         all.extend(observers.iter_mut().map(|observer| &mut **observer as &mut dyn Observer));

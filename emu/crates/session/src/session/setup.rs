@@ -16,7 +16,7 @@ use crate::diagnose::{FirmwareInfo, check_layout};
 use crate::image::Image;
 
 pub struct Setup {
-    /// At least one. The first names the run.
+    /// At least one. The first names the run, and those that only give names come last.
     pub images: Vec<Image>,
     pub platform: Platform,
     pub npu: Option<Variant>,
@@ -48,6 +48,13 @@ impl Setup {
             images.push(Image::blank(first.file.path.clone()));
         }
         let models = all_models(config, &data, &images);
+        for file in &config.symbols {
+            let names = Image::open_for_names(file)?;
+            match images.iter_mut().find(|image| image.has_sections_of(&names)) {
+                Some(stripped) => stripped.take_names_from(names),
+                None => images.push(names),
+            }
+        }
 
         let (platform, (npu, npu_reason)) = match &config.snapshot {
             Some(snapshot) => {
@@ -92,6 +99,11 @@ impl Setup {
         ranges.iter().any(|range| firmware.canonical_range(range).contains(&table))
     }
 
+    pub fn loaded_images(&self) -> &[Image] {
+        &self.images[..self.images.partition_point(|image| !image.gives_names_only)]
+    }
+
+    /// With the names of every stage.
     pub fn firmware(&self) -> FirmwareInfo<'_> {
         FirmwareInfo::new(&self.images, &self.platform)
     }
@@ -107,7 +119,7 @@ impl Setup {
 
     /// What is wrong with the images by their files alone. `data` is what was loaded beside them.
     pub(super) fn layout_findings(&self, data: &[Range<u64>]) -> Vec<Finding> {
-        let firmware = self.firmware();
+        let firmware = FirmwareInfo::new(self.loaded_images(), &self.platform);
         let has_model = self.models.iter().any(|model| self.images.iter().any(|image| image.path == model.path));
         check_layout(&firmware, has_model, !self.boots_from(data))
     }

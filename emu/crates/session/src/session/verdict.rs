@@ -98,6 +98,7 @@ impl Session {
             endings.push(refusal);
         }
         endings.extend(self.checks.lost_exit_status(&stop));
+        endings.extend(self.deadlocks(&stop));
         let reason = self.explain(&stop).filter(|reason| !findings.is_allowed(reason.code));
         // For these two stops an observer has made the finding.
         let has_ending = reason.is_some() || matches!(stop, Stop::Diagnosed | Stop::Resetting) && endings.is_empty();
@@ -114,6 +115,12 @@ impl Session {
     /// Why the run stopped, unless the firmware ended it in good order or a finding has already said why.
     pub fn explain(&self, stop: &Stop) -> Option<Finding> {
         self.checks.explain(&self.firmware(), &self.machine, stop)
+    }
+
+    /// The threads that can never go on, if the run has hung or failed.
+    pub fn deadlocks(&self, stop: &Stop) -> Vec<Finding> {
+        let Some(cpu) = self.machine.core.cpu() else { return Vec::new() };
+        crate::diagnose::deadlocks(stop, &self.firmware(), cpu, &self.machine.bus.memory)
     }
 
     /// Explains the fault that an AArch64 core is about to take.

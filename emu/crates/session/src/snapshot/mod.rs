@@ -156,7 +156,7 @@ impl Session {
     pub(crate) fn load_machine(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         let State { machine, checks, findings, .. } = &*snapshot.state;
         self.machine.load(machine).map_err(|bad| snapshot.damaged(bad))?;
-        self.checks.load(checks, &self.setup.firmware(), &self.machine);
+        self.checks.load(checks, &self.setup.firmware().following(&self.machine), &self.machine);
         self.machine.bus.signals.findings.replace(findings.iter().cloned());
         Ok(())
     }

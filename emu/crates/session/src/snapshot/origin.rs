@@ -34,7 +34,7 @@ impl Origin {
         let file =
             |image: &Image| ImageFile { name: image.path.display().to_string(), bytes: image.file_bytes().to_vec() };
         Self {
-            images: setup.images.iter().map(file).collect(),
+            images: setup.loaded_images().iter().map(file).collect(),
             platform: setup.platform.files.clone(),
             vector_table: setup.platform.cpu.init_svtor,
             npu: setup.npu,
@@ -82,9 +82,10 @@ impl Snapshot {
 
     /// Fails unless it can be loaded into the machine that `setup` has made.
     pub(super) fn check_suits(&self, setup: &Setup) -> Result<(), Error> {
-        self.check_images(&setup.images)?;
-        if setup.images.len() < self.origin.images.len() {
-            let missing = printable(&self.origin.images[setup.images.len()].name);
+        let images = setup.loaded_images();
+        self.check_images(images)?;
+        if images.len() < self.origin.images.len() {
+            let missing = printable(&self.origin.images[images.len()].name);
             return Err(self.mismatch(&format!("the further image {missing}"), "without it"));
         }
         self.check_platform(&setup.platform)?;

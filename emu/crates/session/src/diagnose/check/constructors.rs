@@ -39,8 +39,7 @@ fn tables(image: &Image) -> Vec<(u32, u32)> {
 }
 
 impl Constructors {
-    pub fn of(firmware: &FirmwareInfo) -> Self {
-        let Some(image) = firmware.images().next() else { return Self::default() };
+    pub fn of(image: &Image) -> Self {
         let symbols = image.symbols();
         let entries = tables(image).into_iter().flat_map(|(start, end)| (start..end).step_by(4)).take(MAX_CONSTRUCTORS);
         let listed = entries.filter_map(|entry| {
@@ -67,8 +66,8 @@ impl Constructors {
     }
 
     /// For a core that is entering `main`.
-    pub fn judge(&self, firmware: &FirmwareInfo, main: u32) -> Option<Finding> {
-        let image = firmware.images().next()?;
+    pub fn judge(&self, firmware: &FirmwareInfo, image: usize, main: u32) -> Option<Finding> {
+        let image = firmware.all_images().nth(image)?;
         if self.0.is_empty() || self.may_run_later(image, main) {
             return None;
         }

@@ -9,6 +9,7 @@ mod npu;
 mod placement;
 mod references;
 mod start_up;
+mod stray;
 mod thread_local;
 mod vectors;
 mod verdicts;
@@ -45,7 +46,7 @@ pub fn check_layout(firmware: &FirmwareInfo, has_model: bool, boots_itself: bool
     let is_m_profile = firmware.images().all(|image| image.architecture != Some(Architecture::AArch64));
     found.extend(placement::outside_memory(firmware));
     found.extend(placement::overlaps(firmware));
-    found.extend(placement::stack_and_heap(firmware));
+    firmware.for_each_stage(|| found.extend(placement::stack_and_heap(firmware)));
     if is_m_profile && boots_itself {
         found.extend(vectors::check(firmware));
     }

@@ -8,11 +8,13 @@ use emu_machine::cpu::PRIVATE_PERIPHERAL_BUS;
 
 use super::{MAX_OF_A_KIND, is_main_bss};
 use crate::diagnose::areas::{Area, is_heap};
-use crate::diagnose::firmware::{FirmwareInfo, mentions, show_range, span};
+use crate::diagnose::firmware::{FirmwareInfo, mentions, occupies_memory, show_range, span};
 use crate::image::Section;
 
 /// Addresses that the image lays claim to.
 struct Claim<'a> {
+    /// The index of the image.
+    image: usize,
     /// None for a segment.
     section: Option<&'a Section>,
     range: Range<u64>,
@@ -21,6 +23,11 @@ struct Claim<'a> {
 }
 
 impl Claim<'_> {
+    /// Whether the loader puts bytes there.
+    fn is_loaded(&self, firmware: &FirmwareInfo) -> bool {
+        self.stored || self.section.is_none_or(|own| own.load_address.is_some() && firmware.copied_from(own).is_none())
+    }
+
     fn describe(&self) -> String {
         let name = self.section.map_or("a segment", |section| &section.name);
         format!("{}{name} ({})", if self.stored { "the stored copy of " } else { "" }, show_range(&self.range))
@@ -28,17 +35,25 @@ impl Claim<'_> {
 }
 
 fn section_claims<'a>(firmware: &FirmwareInfo<'a>) -> Vec<Claim<'a>> {
-    let claims = firmware.sections().flat_map(|section| {
-        let stored = firmware.copied_from(section).map(|address| (span(address, section.size), true));
-        let ranges = [(section.run_range(), false)].into_iter().chain(stored);
-        ranges.map(move |(range, stored)| Claim { section: Some(section), range, stored })
-    });
-    claims.collect()
+    let mut claims = Vec::new();
+    for (image, file) in firmware.all_images().enumerate() {
+        for section in file.sections.iter().filter(|section| occupies_memory(section)) {
+            claims.push(Claim { image, section: Some(section), range: section.run_range(), stored: false });
+            if let Some(address) = firmware.copied_from(section) {
+                claims.push(Claim { image, section: Some(section), range: span(address, section.size), stored: true });
+            }
+        }
+    }
+    claims
 }
 
 fn segment_claims<'a>(firmware: &FirmwareInfo<'a>) -> Vec<Claim<'a>> {
-    let ranges = firmware.images().flat_map(|image| &image.segments).map(|segment| segment.load_range());
-    ranges.filter(|range| !range.is_empty()).map(|range| Claim { section: None, range, stored: false }).collect()
+    let mut claims = Vec::new();
+    for (image, file) in firmware.all_images().enumerate() {
+        let ranges = file.segments.iter().map(|segment| segment.load_range()).filter(|range| !range.is_empty());
+        claims.extend(ranges.map(|range| Claim { image, section: None, range, stored: false }));
+    }
+    claims
 }
 
 pub fn outside_memory(firmware: &FirmwareInfo) -> Vec<Finding> {
@@ -95,7 +110,9 @@ fn is_overlay(firmware: &FirmwareInfo, a: &Section, b: &Section) -> bool {
 
 /// Whether `section` is one of several that take turns at its address.
 pub fn is_overlaid(firmware: &FirmwareInfo, section: &Section) -> bool {
-    firmware.sections().any(|other| !std::ptr::eq(other, section) && is_overlay(firmware, section, other))
+    let own = firmware.images().filter(|image| image.sections.element_offset(section).is_some());
+    let mut others = own.flat_map(|image| &image.sections).filter(|other| occupies_memory(other));
+    others.any(|other| !std::ptr::eq(other, section) && is_overlay(firmware, section, other))
 }
 
 pub fn overlaps(firmware: &FirmwareInfo) -> Vec<Finding> {
@@ -116,6 +133,12 @@ fn overlaps_among(firmware: &FirmwareInfo, mut claims: Vec<Claim>) -> Vec<Findin
 }
 
 fn judge_overlap(firmware: &FirmwareInfo, a: &Claim, b: &Claim, shared: &Range<u64>) -> Option<Finding> {
+    // A stage may take over all that an earlier one had, but must still be whole when its turn comes.
+    let takes_over =
+        |earlier: &Claim, later: &Claim| !later.is_loaded(firmware) && firmware.precedes(earlier.image, later.image);
+    if a.image != b.image && (takes_over(a, b) || takes_over(b, a)) {
+        return None;
+    }
     let both_run = !a.stored && !b.stored;
     let sections = a.section.zip(b.section);
     let is_stack = |section: &Section| mentions(&section.name, &["stack"]);
@@ -127,13 +150,19 @@ fn judge_overlap(firmware: &FirmwareInfo, a: &Claim, b: &Claim, shared: &Range<u
         Some((a, b)) if both_run && (is_stack(a) && is_heap(b) || is_heap(a) && is_stack(b)) => {
             Finding::error(Code::StackHeapOverlap, message)
         }
-        Some((a, b)) if both_run && is_overlay(firmware, a, b) => return None,
+        Some((first, second)) if both_run && a.image == b.image && is_overlay(firmware, first, second) => return None,
         Some(_) if both_run => Finding::error(Code::SectionOverlap, message),
-        Some((first, second)) if !a.stored && is_used_later(first) || !b.stored && is_used_later(second) => {
+        Some((first, second))
+            if a.image == b.image && (!a.stored && is_used_later(first) || !b.stored && is_used_later(second)) =>
+        {
             return None;
         }
         _ => Finding::error(Code::LoadOverlap, message),
     };
+    if a.image != b.image {
+        let [first, second] = [a, b].map(|claim| firmware.image(claim.image).path.display());
+        finding.notes.push(format!("the first belongs to {first}, and the second to {second}"));
+    }
     if !a.range.contains(&b.range.start) {
         let memory = firmware.platform.memory_at(a.range.start as u32)?.0;
         finding.notes.push(format!("the two address ranges are aliases of {}", memory.name));

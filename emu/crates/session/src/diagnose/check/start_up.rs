@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::constructors::Constructors;
+use super::stray::{self, FirstAccesses};
 use super::thread_local::check_thread_pointer;
 use super::vectors::misaligned_stack;
 use super::verdicts::judge;
@@ -52,12 +53,17 @@ impl Sweep {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct StartUp {
+    /// The index of the image that is starting.
+    #[serde(default)]
+    pub image: usize,
     main: Option<u32>,
     /// The instruction count at which it gives up.
     budget: u64,
     sweeps: Vec<Sweep>,
     #[serde(default)]
     constructors: Constructors,
+    #[serde(default)]
+    first_accesses: FirstAccesses,
     /// The latest sweep of each store instruction.
     #[serde(skip)]
     latest: FxHashMap<u32, usize>,
@@ -66,19 +72,23 @@ pub struct StartUp {
 impl StartUp {
     /// Every instruction that it watches is interpreted, so it watches at most `budget` of them.
     pub fn new(firmware: &FirmwareInfo, budget: u64) -> Self {
-        let main = firmware.images().next().and_then(|image| image.symbols().named("main")).map(|main| main.address);
-        Self {
-            main,
-            budget,
-            sweeps: Vec::new(),
-            constructors: Constructors::of(firmware),
-            latest: FxHashMap::default(),
-        }
+        Self::of_image(firmware, firmware.boot_image().unwrap_or(0), budget)
+    }
+
+    /// For the image with this index, until the instruction count reaches `budget`.
+    pub fn of_image(firmware: &FirmwareInfo, image: usize, budget: u64) -> Self {
+        let main = firmware.image(image).symbols().named("main").map(|main| main.address);
+        let first_accesses = FirstAccesses::new(firmware, firmware.image(image));
+        let constructors = Constructors::of(firmware.image(image));
+        Self { image, main, budget, sweeps: Vec::new(), constructors, first_accesses, latest: FxHashMap::default() }
     }
 
     /// Notes a step, and says whether it is the last one to be watched.
     #[inline(never)]
     pub fn ends_with(&mut self, step: &Step, cpu: &Cpu) -> bool {
+        for access in step.accesses {
+            self.first_accesses.note(step.address, access);
+        }
         for access in step.accesses.iter().filter(|access| access.direction == Direction::Write) {
             self.note_store(
                 (step.address, cpu.r[13]),
@@ -120,15 +130,20 @@ impl StartUp {
     }
 
     pub fn judge_stores(self, firmware: &FirmwareInfo, reached_main: bool, bus: &Bus) -> Vec<Finding> {
-        judge(firmware, self.sweeps, reached_main, &bus.memory)
+        let Some(image) = firmware.all_images().nth(self.image) else { return Vec::new() };
+        judge(firmware, image, self.sweeps, &self.first_accesses, reached_main, &bus.memory)
     }
 
     /// Start-up that has not reached `main` is judged only by what more time could not mend.
     pub fn judge(self, firmware: &FirmwareInfo, cpu: &Cpu, bus: &mut Bus) -> Vec<Finding> {
         let reached_main = Some(cpu.pc) == self.main;
-        let at_main =
-            reached_main.then(|| [self.constructors.judge(firmware, cpu.pc), misaligned_stack(firmware, cpu)]);
+        let at_main = reached_main
+            .then(|| [self.constructors.judge(firmware, self.image, cpu.pc), misaligned_stack(firmware, cpu)]);
+        let stray = if reached_main { None } else { stray::judge(firmware, &self.sweeps, &self.first_accesses, cpu) };
         let mut found = self.judge_stores(firmware, reached_main, bus);
+        if found.is_empty() {
+            found.extend(stray);
+        }
         found.extend(at_main.into_iter().flatten().flatten());
         if found.iter().all(|finding| finding.code != Code::TlsOverlap) {
             found.extend(check_thread_pointer(firmware, cpu, bus));

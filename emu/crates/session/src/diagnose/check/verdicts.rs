@@ -9,6 +9,7 @@ use super::MAX_OF_A_KIND;
 use super::placement::is_overlaid;
 use super::references::{can_copy, is_in_copy_table, places_holding};
 use super::start_up::Sweep;
+use super::stray::FirstAccesses;
 use super::thread_local::Unreserved;
 use crate::diagnose::firmware::{FirmwareInfo, intersection, mentions, occupies_memory, show_range, span};
 use crate::image::{Image, Section};
@@ -41,12 +42,20 @@ struct Judge<'a, 'b> {
     sweeps: Vec<Sweep>,
     /// All that was written: canonical, disjoint and in order.
     written: Vec<Range<u64>>,
+    first_accesses: &'b FirstAccesses,
     complete: bool,
     memory: &'b Memory,
 }
 
 /// `complete` says that start-up reached `main`.
-pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, memory: &Memory) -> Vec<Finding> {
+pub fn judge<'a>(
+    firmware: &FirmwareInfo<'a>,
+    image: &'a Image,
+    mut sweeps: Vec<Sweep>,
+    first_accesses: &FirstAccesses,
+    complete: bool,
+    memory: &Memory,
+) -> Vec<Finding> {
     for sweep in sweeps.iter_mut() {
         sweep.range = firmware.canonical_range(&sweep.range);
     }
@@ -58,23 +67,21 @@ pub fn judge(firmware: &FirmwareInfo, mut sweeps: Vec<Sweep>, complete: bool, me
             _ => written.push(range.clone()),
         }
     }
-    let judge = Judge { firmware, sweeps, written, complete, memory };
+    let judge = Judge { firmware, sweeps, written, first_accesses, complete, memory };
     let overlaps = Unreserved::all(firmware);
     let cleared: Vec<_> = overlaps.iter().filter(|overlap| judge.is_wiped(overlap)).collect();
     let mut found: Vec<_> = cleared.iter().map(|overlap| overlap.finding(firmware, "start-up clears")).collect();
-    // Only the first image starts from reset.
-    for image in firmware.images().take(1) {
-        let sections = image.sections.iter().filter(|section| section.allocated && occupies_memory(section));
-        let sections = sections.filter(|section| !cleared.iter().any(|overlap| std::ptr::eq(overlap.victim, *section)));
-        let verdicts = sections.filter_map(|section| {
-            let finding = match section.load_address {
-                Some(_) => judge.clobbered(image, section).or_else(|| judge.not_copied(image, section)),
-                None => judge.not_cleared(image, section),
-            };
-            if finding.is_some() && is_overlaid(firmware, section) { None } else { finding }
-        });
-        found.extend(verdicts.take(MAX_OF_A_KIND));
-    }
+    let sections = image.sections.iter().filter(|section| section.allocated && occupies_memory(section));
+    let sections = sections.filter(|section| !cleared.iter().any(|overlap| std::ptr::eq(overlap.victim, *section)));
+    let verdicts = sections.filter_map(|section| {
+        let finding = match section.load_address {
+            Some(_) if image.is_packed(section) => judge.not_unpacked(image, section),
+            Some(_) => judge.clobbered(image, section).or_else(|| judge.not_copied(image, section)),
+            None => judge.not_cleared(image, section),
+        };
+        if finding.is_some() && is_overlaid(firmware, section) { None } else { finding }
+    });
+    found.extend(verdicts.take(MAX_OF_A_KIND));
     found
 }
 
@@ -143,6 +150,14 @@ impl<'a> Judge<'a, '_> {
             let is_the_copy = self.firmware.copied_from(section).is_some()
                 && covers(&sweep.range, &whole)
                 && touching().all(|other| other.time.end >= sweep.time.start || other.stores == 1);
+            // Without symbols, only its being the first to write there shows that a loop unpacks the section.
+            let may_unpack = image.symbols().iter().next().is_none()
+                && self.firmware.copied_from(section).is_some_and(|stored| self.first_accesses.has_read_source(stored))
+                && sweep.range.start >= whole.start
+                && !touching().any(|earlier| earlier.time.end < sweep.time.start && earlier.range.contains(&at));
+            if may_unpack && (!is_the_copy || self.is_zero(&lost)) {
+                return None;
+            }
             let is_wrong = is_last && (is_the_copy || runs_in || self.sets_up_sections(sweep, section));
             is_wrong.then_some((sweep, lost, is_the_copy))
         })?;
@@ -177,6 +192,10 @@ impl<'a> Judge<'a, '_> {
         if here == there && self.written.iter().all(|written| intersection(written, &source).is_none()) {
             return None;
         }
+        // Start-up has read the right bytes and made others of them, so they are stored in a form of its own.
+        if self.first_accesses.has_read_source(stored) && !self.is_shifted_copy(section, stored) {
+            return None;
+        }
         let message = format!("start-up copies the wrong bytes to {}, which is stored at {stored:#010x}", section.name);
         let mut finding = Finding::error(Code::SectionNotCopied, message);
         finding.notes.extend(self.firmware.list_objects(section, wrong).map(|objects| format!("wrong: {objects}")));
@@ -185,6 +204,39 @@ impl<'a> Judge<'a, '_> {
             "give start-up LOADADDR({}) as the source; alignment can move it past a symbol",
             section.name
         )))
+    }
+
+    /// Whether the section begins with bytes that stand as they are near its stored copy.
+    fn is_shifted_copy(&self, section: &Section, stored: u32) -> bool {
+        /// Alignment moves a section by less than this.
+        const REACH: u32 = 4096;
+        const COMPARED: u32 = 32;
+        let read = |address: u32| {
+            let mut bytes = vec![0; section.size.min(COMPARED) as usize];
+            self.memory.read(address, &mut bytes).is_ok().then_some(bytes)
+        };
+        let copy = read(section.address);
+        (stored.saturating_sub(REACH)..stored.saturating_add(REACH)).any(|source| read(source) == copy)
+    }
+
+    /// The file does not have the contents of a compressed section, so all that can be asked is that it is written.
+    fn not_unpacked(&self, image: &Image, section: &'a Section) -> Option<Finding> {
+        let own = self.firmware.objects_in(section, section.run_range().start..u64::MAX);
+        let end = own.last().map(|last| span(last.address, last.size).end)?;
+        let whole = Section { size: u32::try_from(end - section.run_range().start).ok()?, ..section.clone() };
+        if !self.complete {
+            return None;
+        }
+        let missed = self.unwritten(&whole).into_iter().reduce(|a, b| a.start..b.end)?;
+        let objects = self.firmware.list_objects(section, missed.clone())?;
+        let message = format!("start-up never unpacks {} to {}", section.name, show_range(&missed));
+        let mut finding = Finding::error(Code::SectionNotCopied, message)
+            .note(format!("the linker has compressed its {} bytes to {}", whole.size, section.size))
+            .note(format!("not initialised: {objects}"));
+        if self.changed(image, section, &section.run_range()).is_none() {
+            finding.notes.push("it holds the compressed bytes as they are".to_owned());
+        }
+        Some(finding.help("start through the C library's __main, or link with --datacompressor=off"))
     }
 
     fn not_copied(&self, image: &Image, section: &'a Section) -> Option<Finding> {

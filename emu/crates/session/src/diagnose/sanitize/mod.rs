@@ -6,6 +6,7 @@ mod frames;
 mod heap;
 mod loans;
 mod lost_writes;
+mod next_stage;
 mod npu;
 mod null;
 mod overflow;

@@ -4,13 +4,16 @@
 
 mod cfi;
 mod exidx;
+mod non_secure_call;
 mod prologue;
+mod types;
 
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian};
+pub use types::{Layout, Member, Types};
 
 use super::Image;
 
@@ -115,8 +118,10 @@ impl<'a> DebugInfo<'a> {
         let call_frames = self.call_frames.get_or_init(|| cfi::CfiTable::new(self.image));
         let from_prologue = || prologue::unwind(self.image, at, registers, read);
         let from_index = || exidx::unwind(self.image, at, registers, read);
+        let (described_at, described) =
+            non_secure_call::finish(self.image, at, registers, read).unwrap_or((at, *registers));
         // The index describes a frame only as it stands at calls, which a frame that still has its LR may not have reached.
-        let mut caller = call_frames.unwind(at, registers, read).or_else(|| match registers[LR] {
+        let mut caller = call_frames.unwind(described_at, &described, read).or_else(|| match registers[LR] {
             Some(_) => from_prologue().or_else(from_index),
             None => from_index().or_else(from_prologue),
         })?;
@@ -126,6 +131,7 @@ impl<'a> DebugInfo<'a> {
 }
 
 fn section<'a>(image: &'a Image, name: &str) -> Reader<'a> {
+    let image = image.with_names();
     EndianSlice::new(image.section(name).map_or(&[], |section| image.section_bytes(section)), LittleEndian)
 }
 

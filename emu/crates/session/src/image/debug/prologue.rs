@@ -4,6 +4,7 @@ use emu_isa::{Address, AluOp, Indexing, Op, Operand};
 use emu_machine::bus::Width;
 use emu_machine::cpu::Reg;
 
+use super::non_secure_call::floating_point_step;
 use super::{ReadWord, Registers, SP};
 use crate::image::Image;
 
@@ -55,8 +56,9 @@ pub fn unwind(image: &Image, at: u32, registers: &Registers, read: ReadWord) -> 
                     _ => {}
                 }
             }
-            // VPUSH.
-            _ if insn.word & 0xFFBF_0E00 == 0xED2D_0A00 => depth = depth.wrapping_add(4 * (insn.word & 0xFF)),
+            _ if let Some(step) = floating_point_step(insn.word).filter(|&step| (step as i32) < 0) => {
+                depth = depth.wrapping_sub(step);
+            }
             Op::Call { .. } | Op::BranchExchange { link: true, .. } => break,
             _ => {}
         }

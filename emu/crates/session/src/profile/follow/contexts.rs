@@ -153,6 +153,7 @@ impl Profiler {
     fn replace_context(&mut self, next: CallStack) {
         let context = std::mem::replace(&mut self.context, next);
         let since = std::mem::replace(&mut self.context_since, self.now);
+        self.count_for(context.track);
         if context.frames.is_empty() {
             self.spare_frames = context.frames;
             return;
@@ -166,6 +167,18 @@ impl Profiler {
         let (address, sp) = self.left;
         if let Some(mut dead) = self.suspended.insert(sp, Suspended { context, address, since: self.now }) {
             dead.context.unwind_to(0, dead.since, &mut self.timeline);
+        }
+    }
+
+    /// Gives the track all that has run since the context was last replaced.
+    fn count_for(&mut self, track: Track) {
+        let instructions = self.now - self.slept;
+        let before = std::mem::replace(&mut self.instructions_before_context, instructions);
+        if let Track::Thread(stack) = track {
+            if self.instructions_by_stack.len() <= stack {
+                self.instructions_by_stack.resize(stack + 1, 0);
+            }
+            self.instructions_by_stack[stack] += instructions - before;
         }
     }
 

@@ -63,12 +63,16 @@ pub struct Profiler {
     pub(super) jobs: Jobs,
     pub(super) phases: Vec<PhaseFigures>,
     pub(super) timeline: Timeline,
+    /// Those of Thread mode.
+    pub(super) instructions_by_stack: Vec<u64>,
     /// Virtual time: instructions and sleep.
     pub(super) now: u64,
     slept: u64,
     transitions: Box<[Transition; TRANSITIONS]>,
     context: CallStack,
     context_since: u64,
+    /// How many instructions had run by then.
+    instructions_before_context: u64,
     /// The address and the stack pointer at which the context was last left.
     left: (u32, u32),
     /// By stack pointer.
@@ -91,12 +95,14 @@ impl Profiler {
             jobs: Jobs::default(),
             phases: program.phases.iter().map(phase).collect(),
             timeline: Timeline::default(),
+            instructions_by_stack: Vec::new(),
             now: 0,
             slept: 0,
 
             transitions: Box::new([Transition::default(); TRANSITIONS]),
             context: CallStack::idle(),
             context_since: 0,
+            instructions_before_context: 0,
             left: (0, 0),
             suspended: FxHashMap::default(),
             spare_frames: Vec::new(),

@@ -34,6 +34,7 @@ pub fn page(profile: &Profile, title: &str, subtitle: &str, map: &MemoryMap) -> 
     body += &section("Memory map", "", &(peaks + &scrolling(&sections(map))));
     for (heading, table) in [
         ("Phases", tables::phases(profile)),
+        ("Threads", tables::threads(profile, TABLE_ROWS)),
         ("Functions", tables::functions(profile, TABLE_ROWS)),
         ("Inlined calls", tables::inlined(profile, TABLE_ROWS)),
         ("Lines", tables::lines(profile, TABLE_ROWS)),

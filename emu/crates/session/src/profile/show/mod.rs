@@ -18,7 +18,7 @@ use super::follow::tree::NodeId;
 /// For a terminal, with at most `rows` in each of the long tables.
 pub fn summary(profile: &Profile, rows: usize, with_lines: bool) -> String {
     let figures = &profile.figures;
-    let mut tables = vec![tables::phases(profile), tables::functions(profile, rows)];
+    let mut tables = vec![tables::phases(profile), tables::threads(profile, rows), tables::functions(profile, rows)];
     if with_lines {
         tables.extend([tables::inlined(profile, rows), tables::lines(profile, rows)]);
     }

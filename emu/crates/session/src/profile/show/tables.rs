@@ -39,6 +39,11 @@ pub fn phases(profile: &Profile) -> Table {
     Table::new(["phase", ">instructions", ">share", ">NPU cycles"], rows)
 }
 
+pub fn threads(profile: &Profile, most: usize) -> Table {
+    let threads = profile.figures.threads.iter().map(|thread| (thread.name.clone(), thread.instructions));
+    ranking("thread", threads, profile.instructions, most)
+}
+
 pub fn functions(profile: &Profile, most: usize) -> Table {
     let row = |function: &FunctionFigures| {
         let (own, total) = (function.self_instructions, function.total_instructions);
