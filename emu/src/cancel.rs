@@ -1,7 +1,10 @@
 //! Ending a run from another thread.
 
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+use emu_base::CancelCondition;
 
 /// Stops an [`Emulator`](crate::Emulator) or a [`Model`](crate::Model) from any thread.
 #[derive(Clone, Debug)]
@@ -21,4 +24,8 @@ impl Canceller {
     pub(crate) fn take(&self) -> bool {
         self.0.swap(false, Ordering::Relaxed)
     }
+}
+
+pub(crate) fn condition(is_met: impl Fn() -> bool + Send + Sync + RefUnwindSafe + 'static) -> Option<CancelCondition> {
+    Some(CancelCondition(Arc::new(is_met)))
 }

@@ -9,6 +9,7 @@ use emu_machine::machine::{Goal, Limits, Stop};
 use emu_session::report::Report;
 use emu_session::{Place, Session};
 
+use crate::callbacks::{Callbacks, has_address};
 use crate::{Canceller, Error, Finding, Snapshot, Verdict};
 
 /// A machine with firmware in it. It runs only inside [`Self::step`] and the methods whose names start with `run`.
@@ -19,6 +20,7 @@ pub struct Emulator {
     output_matched: usize,
     /// Only a reset or a snapshot gets past it.
     ended: Option<Verdict>,
+    pub(crate) callbacks: Callbacks,
 }
 
 /// Where a variable, a function or a section is while the firmware runs.
@@ -36,7 +38,7 @@ impl Emulator {
     pub(crate) fn new(session: Session) -> Self {
         // What a snapshot has printed is in the past.
         let output_matched = session.machine.bus.host.console.captured().len();
-        Self { session, canceller: Canceller::new(), output_matched, ended: None }
+        Self { session, canceller: Canceller::new(), output_matched, ended: None, callbacks: Callbacks::default() }
     }
 
     /// Runs until the firmware exits, fails, can never go on, or uses up its time.
@@ -68,9 +70,7 @@ impl Emulator {
     /// Runs until the core is about to execute the first instruction of the function `name`.
     pub fn run_until_symbol(&mut self, name: &str) -> Result<(), Error> {
         let entries = self.session.entries_of(name).map_err(Error::wrap)?;
-        self.session.machine.set_breakpoints(entries);
-        let result = self.run_to_pause(None);
-        self.session.machine.set_breakpoints(BTreeSet::new());
+        let result = self.run_to_pause_or(&entries, None);
         result.map_err(|verdict| self.ended_before(&format!("reaching `{name}`"), &verdict))
     }
 
@@ -92,6 +92,14 @@ impl Emulator {
         result.map_err(|verdict| self.ended_before(&format!("running for {time:?}"), &verdict))
     }
 
+    /// Calls `callback` whenever a run is about to execute the first instruction of the function `name`. It takes no
+    /// virtual time. To leave the function out, it can set `r0` to the result and `pc` to `lr`.
+    pub fn on_call(&mut self, name: &str, callback: impl FnMut(&mut Emulator) + Send + 'static) -> Result<(), Error> {
+        let entries = self.session.entries_of(name).map_err(Error::wrap)?;
+        self.callbacks.add(entries, Box::new(callback));
+        Ok(())
+    }
+
     /// Resets the core and the devices. Memory keeps its contents, and the counts and the output go on.
     pub fn reset(&mut self) {
         self.session.reset();
@@ -109,12 +117,15 @@ impl Emulator {
     }
 
     fn run_to_pause(&mut self, goal: Option<Goal>) -> Result<(), Verdict> {
-        if let Some(verdict) = &self.ended {
-            return Err(verdict.clone());
-        }
-        let stop = match self.canceller.take() {
+        self.run_to_pause_or(&BTreeSet::new(), goal)
+    }
+
+    /// It also pauses at each of `addresses`.
+    fn run_to_pause_or(&mut self, addresses: &BTreeSet<u32>, goal: Option<Goal>) -> Result<(), Verdict> {
+        let limits = Limits { goal, ..self.session.limits(self.canceller.0.clone()) };
+        let stop = match self.ended.is_none() && self.canceller.take() {
             true => Stop::Interrupted,
-            false => self.session.run(&Limits { goal, ..self.session.limits(self.canceller.0.clone()) }, &mut []),
+            false => self.run_with_callbacks(addresses, &limits)?,
         };
         if stop.is_pause() {
             return Ok(());
@@ -131,6 +142,34 @@ impl Emulator {
             self.ended = Some(verdict.clone());
         }
         Err(verdict)
+    }
+
+    fn run_with_callbacks(&mut self, addresses: &BTreeSet<u32>, limits: &Limits) -> Result<Stop, Verdict> {
+        loop {
+            if let Some(verdict) = &self.ended {
+                return Err(verdict.clone());
+            }
+            let start = self.pc();
+            if Callbacks::call_due(self) {
+                if let Err(reason) = limits.cutoff.check() {
+                    return Ok(reason.into());
+                }
+                // A run passes the breakpoint that it starts on.
+                if self.pc() != start && has_address(addresses, self.pc()) {
+                    return Ok(Stop::Breakpoint);
+                }
+                continue;
+            }
+            self.session.machine.set_breakpoints(addresses.iter().copied().chain(self.callbacks.addresses()).collect());
+            let stop = self.session.run(limits, &mut []);
+            if stop != Stop::Breakpoint || has_address(addresses, self.pc()) {
+                return Ok(stop);
+            }
+        }
+    }
+
+    pub(crate) fn pc(&self) -> u64 {
+        self.session.machine.core.pc()
     }
 
     fn ended_before(&self, goal: &str, verdict: &Verdict) -> Error {
@@ -274,6 +313,7 @@ impl Emulator {
     pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         self.session.restore(&snapshot.0).map_err(Error::wrap)?;
         self.output_matched = self.output_bytes().len();
+        self.callbacks.last_call = None;
         self.ended = None;
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! Describing a run.
 
+use std::panic::RefUnwindSafe;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use emu_base::ErrorKind;
@@ -10,11 +12,13 @@ use emu_machine::devices::ShutdownRules;
 use emu_machine::host::USUAL_SHUTDOWN_TAG;
 use emu_machine::host::network::NetworkConfig;
 use emu_machine::machine;
+use emu_machine::platform::PlatformFile;
 use emu_session::Session;
 use emu_session::config::{CommandLine, Config, Data, LimitsConfig, NpuChoice, PlatformChoice, SemihostingConfig};
 use emu_session::diagnose::Scrutiny;
 
-use crate::{Emulator, Error, Profile, Snapshot, Verdict};
+use crate::peripheral::{PeripheralScript, Placement};
+use crate::{Emulator, Error, Peripheral, Profile, Snapshot, Verdict, cancel};
 
 /// How code is run. Every engine gives the same results and counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,6 +44,7 @@ pub struct Firmware {
     /// It is parsed late, since only the last call can fail.
     npu: Option<String>,
     network: NetworkText,
+    peripherals: Vec<Placement>,
 }
 
 /// The network's settings as they were given.
@@ -89,7 +94,7 @@ impl Firmware {
             ..Config::default()
         };
         let semihosting = SemihostingConfig { directory: Some(".".into()), ..SemihostingConfig::default() };
-        Self { config, semihosting, npu: None, network: NetworkText::default() }
+        Self { config, semihosting, npu: None, network: NetworkText::default(), peripherals: Vec::new() }
     }
 
     /// Loads a further image, such as a non-secure one.
@@ -156,6 +161,16 @@ impl Firmware {
     /// Lets the Python files that the platform file names run, with all of this program's rights.
     pub fn allow_scripts(mut self, is_allowed: bool) -> Self {
         self.config.scripts.allows_platform_scripts = is_allowed;
+        self
+    }
+
+    /// Adds a device of your own to the platform, with `size` bytes of registers at `base` and up to four interrupts.
+    /// All machines that start from this description, or from a clone of it, share the one `peripheral`.
+    pub fn peripheral(mut self, name: &str, base: u32, size: u32, irqs: &[u32], peripheral: impl Peripheral) -> Self {
+        let placement = Placement { name: name.to_owned(), base, size, irqs: irqs.to_vec() };
+        let script = Arc::new(PeripheralScript(Mutex::new(peripheral)));
+        self.config.scripts.local.insert(placement.script_name().into(), script);
+        self.peripherals.push(placement);
         self
     }
 
@@ -255,6 +270,13 @@ impl Firmware {
         self
     }
 
+    /// Asks `condition` about every million cycles and at each NPU operation, on the thread that runs. While it is
+    /// true, calls end as after [`Canceller::cancel`](crate::Canceller::cancel).
+    pub fn cancel_when(mut self, condition: impl Fn() -> bool + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        self.config.cancel_condition = cancel::condition(condition);
+        self
+    }
+
     /// Ends the run once this many instructions have run since power-on.
     pub fn max_instructions(mut self, count: u64) -> Self {
         self.config.limits.instructions = Some(count);
@@ -292,6 +314,12 @@ impl Firmware {
             None => NpuChoice::Any,
         };
         let network = self.network.parse().map_err(|problem| Error::new(ErrorKind::Usage, problem))?;
-        Ok(Config { npu, network, semihosting: Some(self.semihosting), ..self.config })
+        let mut platform_extension = None;
+        if !self.peripherals.is_empty() {
+            let entries = self.peripherals.iter().map(Placement::entry).collect::<Result<String, _>>()?;
+            platform_extension =
+                Some(PlatformFile { name: "peripherals".into(), text: format!("devices:\n{entries}") });
+        }
+        Ok(Config { npu, network, platform_extension, semihosting: Some(self.semihosting), ..self.config })
     }
 }

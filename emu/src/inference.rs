@@ -7,11 +7,24 @@ use std::sync::Arc;
 use emu_base::json;
 use emu_models::inference;
 use emu_models::model::TensorInfo;
-use emu_models::operations::{LayerCost, layer_costs};
+use emu_models::operations::{LayerCost, LayerOutput, layer_costs, layer_outputs};
 use emu_models::show;
 use emu_session::report::Report;
 
 use crate::Verdict;
+
+/// How much a run of a [`Model`](crate::Model) keeps. Less is quicker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The outputs, the cycles and the findings.
+    Totals,
+    /// Also each layer's figures.
+    #[default]
+    Layers,
+    /// Also each layer's output, up to 1 GiB in a job.
+    LayerOutputs,
+}
 
 /// What one run of a [`Model`](crate::Model) gave.
 #[derive(Clone)]
@@ -39,7 +52,18 @@ impl Inference {
 
     /// The layers in the order in which they start. Their cycles add up to [`Self::estimated_cycles`].
     pub fn layers(&self) -> Vec<Layer> {
-        layer_costs(&self.whole.jobs).into_iter().map(Layer).collect()
+        let mut outputs = layer_outputs(&self.whole.jobs);
+        let with_output = |cost: LayerCost| {
+            let output = outputs.remove(&(cost.job, cost.name.clone()));
+            Layer(cost, output)
+        };
+        layer_costs(&self.whole.jobs).into_iter().map(with_output).collect()
+    }
+
+    /// For each of the NPU's jobs, the bytes of each input and of each output of the graph that Vela compiled into it.
+    /// There are none without [`Detail::LayerOutputs`], or in a runner.
+    pub fn job_tensors(&self) -> impl Iterator<Item = (&[Vec<u8>], &[Vec<u8>])> {
+        self.whole.job_tensors.iter().map(|job| (job.inputs.as_slice(), job.outputs.as_slice()))
     }
 
     /// The page of `emu npu run --html`.
@@ -96,7 +120,7 @@ impl Batch {
 
 /// The operations of one layer of the source model. Without a debug database, each operation is a layer.
 #[derive(Clone, Debug)]
-pub struct Layer(LayerCost);
+pub struct Layer(LayerCost, Option<LayerOutput>);
 
 impl Layer {
     /// The source operator, or else the NPU's operation.
@@ -122,6 +146,17 @@ impl Layer {
     /// What limits it most: `mac`, `output`, `weight-decoder`, `sram` or `external`.
     pub fn bound(&self) -> String {
         self.0.bounds.limit()
+    }
+
+    /// Which of the inference's jobs it is in, from 0.
+    pub fn job(&self) -> usize {
+        self.0.job
+    }
+
+    /// With [`Detail::LayerOutputs`], the tensor that it finishes, in NHWC order, and its bytes. A layer has none if it
+    /// writes only a part of one, or if the debug database does not say how its operations add up.
+    pub fn output(&self) -> Option<(Tensor, &[u8])> {
+        self.1.as_ref().map(|output| (Tensor(output.tensor.clone()), output.bytes.as_slice()))
     }
 }
 
@@ -157,7 +192,7 @@ impl fmt::Debug for Comparison {
     }
 }
 
-/// Describes an input or an output of a [`Model`](crate::Model).
+/// Describes an input or an output of a [`Model`](crate::Model), or the output of a [`Layer`].
 #[derive(Clone)]
 pub struct Tensor(pub(crate) TensorInfo);
 

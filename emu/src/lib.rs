@@ -24,12 +24,14 @@
 
 #![warn(missing_docs)]
 
+mod callbacks;
 mod cancel;
 mod emulator;
 mod error;
 mod firmware;
 mod inference;
 mod model;
+mod peripheral;
 mod profile;
 mod snapshot;
 mod verdict;
@@ -43,8 +45,9 @@ pub use emu_cli::main as command_line_main;
 pub use emulator::{Emulator, Symbol};
 pub use error::Error;
 pub use firmware::{Engine, Firmware};
-pub use inference::{Batch, Comparison, Inference, Layer, Tensor};
+pub use inference::{Batch, Comparison, Detail, Inference, Layer, Tensor};
 pub use model::{Model, ModelOptions};
+pub use peripheral::{Peripheral, PeripheralError, PeripheralPort};
 pub use profile::{FunctionProfile, Profile};
 pub use snapshot::Snapshot;
 pub use verdict::{Finding, Verdict};

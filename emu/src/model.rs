@@ -1,23 +1,24 @@
 //! A compiled model, on the NPU alone or in a runner.
 
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use emu_base::files::InputFile;
 use emu_base::finding::Code;
-use emu_base::{Cutoff, ErrorKind, StopReason, json};
+use emu_base::{CancelCondition, Cutoff, ErrorKind, StopReason, json};
 use emu_models::difference::Tolerance;
 use emu_models::inference::{self, InferenceConfig, LoadedModel};
 use emu_models::model::runner::MemoryMode;
-use emu_models::model::{ModelSource, system};
+use emu_models::model::{ModelFile, ModelSource, system};
 use emu_models::operations::Layers;
 use emu_models::show;
 use emu_session::report::Report;
 use emu_session::runner::{RunnerConfig, open_model};
 use npu_model::{MemoryTiming, Recording};
 
-use crate::{Batch, Canceller, Comparison, Error, Inference, Tensor, Verdict};
+use crate::{Batch, Canceller, Comparison, Detail, Error, Inference, Tensor, Verdict, cancel};
 
 /// All that can be said about a model before it is opened. Start from [`Model::options`].
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct ModelOptions {
     memory: Option<String>,
     memory_mode: Option<String>,
     allowed: Vec<Code>,
+    is_for_timing: bool,
+    cancel_condition: Option<CancelCondition>,
 }
 
 impl ModelOptions {
@@ -47,6 +50,7 @@ impl ModelOptions {
     }
 
     /// Runs the model in this firmware: Arm's inference runner, or ExecuTorch's semihosting one. It starts once.
+    /// Given the folder of the runners in Arm's wheel, a model takes the one that suits it, if it needs one.
     pub fn runner(mut self, path: impl AsRef<Path>) -> Self {
         self.runner = Some(InputFile::at(path.as_ref()));
         self
@@ -82,6 +86,20 @@ impl ModelOptions {
         self
     }
 
+    /// Takes a model whose CPU operators have no runner, so that [`Model::compare`] can time its command streams.
+    /// Such a model gives no outputs.
+    pub fn for_timing(mut self, is_on: bool) -> Self {
+        self.is_for_timing = is_on;
+        self
+    }
+
+    /// Asks `condition` at each NPU operation and while a runner runs, on each thread that has a sample. While it is
+    /// true, calls end as after [`Canceller::cancel`].
+    pub fn cancel_when(mut self, condition: impl Fn() -> bool + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        self.cancel_condition = cancel::condition(condition);
+        self
+    }
+
     /// Reads the model.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Model, Error> {
         self.load(InputFile::at(path.as_ref())).map_err(Error::wrap)
@@ -109,8 +127,13 @@ impl ModelOptions {
         }
         let source = ModelSource { file, method: self.method, external: self.external };
         let runner = self.runner.map(|firmware| RunnerConfig { firmware, platform: self.platform });
-        let loaded = open_model(&source, runner.as_ref(), config, &Cutoff::default())?;
-        Ok(Model { loaded: loaded.into(), canceller: Canceller::new() })
+        let canceller = Canceller::new();
+        let cutoff = Cutoff { condition: self.cancel_condition, ..Cutoff::new(None, canceller.0.clone()) };
+        let loaded = match runner {
+            None if self.is_for_timing => LoadedModel::open_streams(ModelFile::open(&source)?, config)?,
+            _ => open_model(&source, runner.as_ref(), config, &cutoff)?,
+        };
+        Ok(Model { loaded: loaded.into(), canceller, cutoff })
     }
 }
 
@@ -130,6 +153,7 @@ pub struct Model {
     /// A runner's machine cannot be shared among threads, but a `Model` can.
     loaded: Mutex<LoadedModel>,
     canceller: Canceller,
+    cutoff: Cutoff,
 }
 
 /// Opening and describing.
@@ -161,6 +185,15 @@ impl Model {
     pub fn keep_state(mut self, is_on: bool) -> Self {
         self.loaded_mut().config.keeps_state = is_on;
         self
+    }
+
+    /// How much the runs from now on keep.
+    pub fn set_detail(&mut self, detail: Detail) {
+        self.loaded_mut().config.recording = match detail {
+            Detail::Totals => Recording::Off,
+            Detail::Layers => Recording::Operations,
+            Detail::LayerOutputs => Recording::Outputs,
+        };
     }
 
     /// Its NPU, such as `ethos-u85-256`.
@@ -216,6 +249,18 @@ impl Model {
         self.infer(&samples).map(Batch::new)
     }
 
+    /// The same for a part of a batch that is too large to hold at once. Messages number its samples from `first`.
+    pub fn run_batch_part<Bytes: AsRef<[u8]>>(
+        &mut self,
+        first: usize,
+        samples: &[impl AsRef<[Bytes]>],
+    ) -> Result<Batch, Error> {
+        self.loaded_mut().config.first_sample = Some(first);
+        let batch = self.run_batch(samples);
+        self.loaded_mut().config.first_sample = None;
+        batch
+    }
+
     /// Makes the next inference start from the model's first state.
     pub fn reset_state(&mut self) {
         self.loaded_mut().reset_state();
@@ -224,6 +269,7 @@ impl Model {
     /// Checks a `.bpte`'s test cases. A float may be off by `absolute + relative * |expected|`; ExecuTorch takes 0.01
     /// for both.
     pub fn check_test_cases(&mut self, absolute: f64, relative: f64) -> Result<Verdict, Error> {
+        self.check_is_whole()?;
         let cutoff = self.cutoff()?;
         let checked = self.loaded_mut().check_test_cases(Tolerance { absolute, relative }, cutoff);
         let (inference, _) = checked.map_err(Error::wrap)?;
@@ -237,7 +283,10 @@ impl Model {
         let mut comparison = show::Comparison::new(clock_hz.max(1));
         for model in models {
             let cutoff = model.cutoff()?;
-            let added = comparison.add(model.loaded_mut(), inputs, &cutoff).map(drop);
+            let loaded = model.loaded_mut();
+            let recording = std::mem::replace(&mut loaded.config.recording, Recording::Operations);
+            let added = comparison.add(loaded, inputs, &cutoff).map(drop);
+            loaded.config.recording = recording;
             model.canceller.take();
             added.map_err(Error::wrap)?;
         }
@@ -253,10 +302,18 @@ impl Model {
         if self.canceller.take() {
             return Err(Error::new(ErrorKind::Interrupted, "the inference was cancelled"));
         }
-        Ok(Cutoff::new(None, self.canceller.0.clone()))
+        Ok(self.cutoff.clone())
+    }
+
+    fn check_is_whole(&mut self) -> Result<(), Error> {
+        if self.loaded_mut().is_whole() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Usage, "the model needs a runner for its outputs, and was opened only for timing"))
     }
 
     fn infer(&mut self, samples: &[Vec<&[u8]>]) -> Result<inference::Inference, Error> {
+        self.check_is_whole()?;
         let cutoff = self.cutoff()?;
         let inference = self.loaded_mut().infer(samples, 1, cutoff).map_err(Error::wrap)?;
         let kind = match inference.reason {

@@ -4,7 +4,9 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 use std::{fs, thread};
 
-use emu::{Code, Engine, Error, ErrorKind, Firmware, Model, Severity, StopReason};
+use emu::{
+    Code, Engine, Error, ErrorKind, Firmware, Model, Peripheral, PeripheralError, PeripheralPort, Severity, StopReason,
+};
 use serde_json::Value;
 
 use crate::support::{emu, prebuilt, root, scenario};
@@ -284,5 +286,35 @@ fn a_model_runs_with_no_firmware() -> Result<(), Error> {
     assert_eq!(model.run(&[&input]).unwrap_err().kind(), ErrorKind::Interrupted);
     assert!(model.run(&[&input])?.estimated_cycles() > 0);
     assert_eq!(Model::open(case.join("source.tflite")).unwrap_err().kind(), ErrorKind::Model);
+    Ok(())
+}
+
+#[test]
+fn a_callback_can_stand_in_for_a_function() -> Result<(), Error> {
+    let mut board = Firmware::new(prebuilt("runner/corstone320")).start()?;
+    board.on_call("check_scores", |board| {
+        board.set_register("r0", 0).unwrap();
+        board.set_register("pc", board.register("lr").unwrap() & !1).unwrap();
+    })?;
+    assert_eq!(board.run().status(), 1);
+    assert!(!board.output().contains("Best class"));
+    Ok(())
+}
+
+#[test]
+fn a_peripheral_that_panics_ends_the_run() -> Result<(), Error> {
+    struct Broken;
+    impl Peripheral for Broken {
+        fn read(&mut self, _: &PeripheralPort, _: u32, _: u32) -> Result<u32, PeripheralError> {
+            Ok(0)
+        }
+
+        fn write(&mut self, _: &PeripheralPort, _: u32, _: u32, _: u32) -> Result<(), PeripheralError> {
+            panic!("on purpose")
+        }
+    }
+    let firmware = Firmware::new(scenario("virtual-io/corstone300", "checksum")).platform("corstone300");
+    let verdict = firmware.peripheral("broken", 0x4400_0000, 0x1000, &[100], Broken).start()?.run();
+    assert!(!verdict.is_success() && verdict.to_string().contains("a peripheral's write panicked"), "{verdict}");
     Ok(())
 }

@@ -10,6 +10,6 @@ pub mod json;
 pub mod table;
 pub mod units;
 
-pub use cutoff::{Cutoff, CutoffReason};
+pub use cutoff::{CancelCondition, Cutoff, CutoffReason};
 pub use ending::{StopReason, status};
 pub use error::{Error, ErrorKind};

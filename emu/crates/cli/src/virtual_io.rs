@@ -39,6 +39,7 @@ impl VirtualIoOptions {
             folder_may_be_missing: false,
             allows_platform_scripts: self.allow_scripts,
             python: environment::python(),
+            ..ScriptsConfig::default()
         };
         config.audio_input = self.audio_in.as_ref().map(InputFile::at);
         config.network.reach = match &self.network {

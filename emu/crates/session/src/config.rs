@@ -8,13 +8,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use emu_base::CancelCondition;
 use emu_base::files::InputFile;
 use emu_base::finding::Code;
 use emu_machine::devices::ShutdownRules;
 use emu_machine::host::network::NetworkConfig;
 use emu_machine::host::{self, ScriptsConfig};
 use emu_machine::machine::Engine;
-use emu_machine::platform::Platform;
+use emu_machine::platform::{Platform, PlatformFile};
 use npu_model::Variant;
 
 use crate::Snapshot;
@@ -31,6 +32,8 @@ pub struct Config {
     /// The run goes on from here, and not from reset.
     pub snapshot: Option<Snapshot>,
     pub platform: PlatformChoice,
+    /// It extends whichever platform is chosen. A snapshot holds its own.
+    pub platform_extension: Option<PlatformFile>,
     pub npu: NpuChoice,
     /// An address, a symbol or a section, in place of the platform's.
     pub vector_table: Option<String>,
@@ -48,6 +51,8 @@ pub struct Config {
     pub allowed: Vec<Code>,
     pub limits: LimitsConfig,
     pub replay: ReplayConfig,
+    /// A run is interrupted as soon as this is met.
+    pub cancel_condition: Option<CancelCondition>,
     /// The function before whose first instruction the run is to stop.
     pub stop_at: Option<String>,
 

@@ -140,6 +140,7 @@ impl Settings {
                 folder_may_be_missing: true,
                 allows_platform_scripts: false,
                 python: environment::python(),
+                ..ScriptsConfig::default()
             },
             probe: arguments.probe.into(),
             ..Config::default()

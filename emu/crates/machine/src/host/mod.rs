@@ -34,7 +34,7 @@ use network::Network;
 pub use port::{PortId, Received, SerialPort};
 pub use probe::DebugProbe;
 pub use sandbox::Sandbox;
-pub use script::{MAX_TRANSFER_BYTES, Message, ScriptId, Scripts, ScriptsConfig};
+pub use script::{LocalScript, MAX_TRANSFER_BYTES, Message, ScriptId, ScriptLink, Scripts, ScriptsConfig};
 pub use semihosting::{Refused, Semihosting};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

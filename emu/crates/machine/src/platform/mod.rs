@@ -111,6 +111,12 @@ impl Platform {
         resolve::resolve(&source::parse_chain(files)?)
     }
 
+    /// The same board under the same name, with what a file that extends it says.
+    pub fn extended(self, file: PlatformFile) -> Result<Platform, Error> {
+        let files = [vec![file], self.files].concat();
+        Ok(Platform { name: self.name, ..Self::from_files(&files)? })
+    }
+
     fn tell_core_of_tcms(&mut self) {
         let size = |name| self.memories.iter().find(|memory| memory.name == name).map_or(0, |memory| memory.place.size);
         (self.cpu.itcm_size, self.cpu.dtcm_size) = (size("itcm"), size("dtcm"));

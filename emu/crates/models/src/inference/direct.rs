@@ -7,10 +7,10 @@ use std::sync::Arc;
 use emu_base::finding::{Code, Finding, Severity};
 use emu_base::units::Bytes;
 use emu_base::{Error, StopReason, status};
-use npu_model::{FaultKind, Job, Kernels, Options, Variant};
+use npu_model::{FaultKind, Job, Kernels, Options, Recording, Variant};
 
 use super::InferenceConfig;
-use super::executor::{Executor, Pass, Request};
+use super::executor::{Executor, JobTensors, Pass, Request};
 use crate::model::plan::{Plan, Slot, Step};
 use crate::model::pools::total;
 use crate::model::runner::Runner;
@@ -93,7 +93,9 @@ impl DirectExecutor {
     fn run_step(&mut self, step: &Step, request: &Request, pass: &mut Pass) -> Result<(), ModelError> {
         match step {
             Step::Npu { part, inputs, outputs } => {
+                let given = (request.recording == Recording::Outputs).then(|| self.copies_of(inputs));
                 let job = self.run_job(*part, inputs, outputs, request)?;
+                pass.job_tensors.extend(given.map(|inputs| JobTensors { inputs, outputs: self.copies_of(outputs) }));
                 let findings: Vec<_> = job_findings(&job).collect();
                 (pass.reason, pass.status) = ending(&job, &findings, &request.allowed);
                 pass.findings.extend(findings);
@@ -110,6 +112,10 @@ impl DirectExecutor {
             }
         }
         Ok(())
+    }
+
+    fn copies_of(&mut self, tensors: &[(Slot, RegionOffset)]) -> Vec<Vec<u8>> {
+        tensors.iter().map(|&(slot, _)| memory(&mut self.buffers, slot).to_vec()).collect()
     }
 
     fn run_job(

@@ -35,6 +35,8 @@ pub struct Pass {
     /// Empty unless the status is 0.
     pub outputs: Vec<Vec<u8>>,
     pub jobs: Vec<Job>,
+    /// Only [`Recording::Outputs`] keeps them, and only with no runner.
+    pub job_tensors: Vec<JobTensors>,
     pub totals: NpuTotals,
     pub instructions: u64,
     pub findings: Vec<Finding>,
@@ -47,6 +49,7 @@ impl Default for Pass {
         Self {
             outputs: Vec::new(),
             jobs: Vec::new(),
+            job_tensors: Vec::new(),
             totals: NpuTotals::default(),
             instructions: 0,
             findings: Vec::new(),
@@ -65,4 +68,10 @@ impl Pass {
             self.jobs.push(job);
         }
     }
+}
+
+/// The bytes of each input and output of the graph that Vela compiled into one job.
+pub struct JobTensors {
+    pub inputs: Vec<Vec<u8>>,
+    pub outputs: Vec<Vec<u8>>,
 }

@@ -14,7 +14,7 @@ use emu_base::files::MAX_INPUT_BYTES;
 use emu_base::finding::{Code, Finding, Findings, Severity};
 use emu_base::units::Bytes;
 use emu_base::{Cutoff, Error, ErrorKind, StopReason};
-pub use executor::{Executor, Pass, Request};
+pub use executor::{Executor, JobTensors, Pass, Request};
 pub use files::InferenceFiles;
 use npu_model::{Family, MemoryTiming, Recording, Variant};
 
@@ -43,6 +43,8 @@ pub struct InferenceConfig {
     pub layers: Layers,
     /// The findings that the user has silenced.
     pub allowed: Vec<Code>,
+    /// The samples are a part of a larger batch, in which the first has this number.
+    pub first_sample: Option<usize>,
 }
 
 /// A model that is ready to run.
@@ -65,6 +67,8 @@ pub struct Inference {
     pub memory_system: Option<MemorySystem>,
     /// Those of the last sample that ran.
     pub jobs: Vec<LabelledJob>,
+    /// As in [`Pass`].
+    pub job_tensors: Vec<JobTensors>,
     pub totals: NpuTotals,
     /// The instructions of a runner, apart from its start-up.
     pub instructions: u64,
@@ -113,6 +117,12 @@ impl LoadedModel {
         self.executors[0].variant()
     }
 
+    /// Whether its outputs are the model's. They are not if [`Self::open_streams`] has left something out.
+    pub fn is_whole(&self) -> bool {
+        let is_in_runner = self.memory_system.is_none();
+        is_in_runner || self.model.plan.is_whole()
+    }
+
     /// The next inference starts from the model's first state.
     pub fn reset_state(&mut self) {
         self.has_state = false;
@@ -141,10 +151,18 @@ impl LoadedModel {
             return Err(Error::usage(format!("a batch may have at most {limits}"), "run it in parts"));
         }
         for (index, inputs) in samples.iter().enumerate() {
-            let note = (samples.len() > 1).then(|| format!("in sample {index} of the batch"));
+            let note = self.place_in_batch(index, samples.len()).map(|index| format!("in sample {index} of the batch"));
             self.check_inputs(inputs).map_err(|error| error.with_notes(note))?;
         }
         Ok(())
+    }
+
+    /// The number by which messages call a sample, unless it is the only one.
+    fn place_in_batch(&self, index: usize, count: usize) -> Option<usize> {
+        match self.config.first_sample {
+            Some(first) => Some(first.saturating_add(index)),
+            None => (count > 1).then_some(index),
+        }
     }
 
     /// Runs all samples `times` times, or up to a fault. Each sample has the bytes of every input.
@@ -154,6 +172,7 @@ impl LoadedModel {
             variant: self.variant(),
             memory_system: self.memory_system.clone(),
             jobs: Vec::new(),
+            job_tensors: Vec::new(),
             totals: NpuTotals::default(),
             instructions: 0,
             reason: StopReason::Exit,
@@ -170,7 +189,7 @@ impl LoadedModel {
             tracing::info!("inference {round} took {:.3} ms of host time", start.elapsed().as_secs_f64() * 1e3);
             inference.samples.clear();
             for (index, pass) in passes.into_iter().enumerate() {
-                self.add_pass(&mut inference, pass, (samples.len() > 1).then_some(index));
+                self.add_pass(&mut inference, pass, self.place_in_batch(index, samples.len()));
             }
             if inference.status != 0 {
                 inference.samples.clear();
@@ -202,6 +221,7 @@ impl LoadedModel {
             let mut pass = executor.run(&stored.collect::<Vec<_>>(), &request)?;
             if pass.status == 0 && !is_last {
                 pass.jobs = Vec::new();
+                pass.job_tensors = Vec::new();
             }
             Ok(pass)
         };
@@ -220,6 +240,7 @@ impl LoadedModel {
         let outputs = self.model.outputs.iter().zip(pass.outputs).map(|(tensor, data)| tensor.to_shape_order(data));
         inference.samples.push(Sample { outputs: outputs.collect(), cycles: pass.totals.active_cycles });
         inference.jobs = self.config.layers.label(pass.jobs);
+        inference.job_tensors = pass.job_tensors;
         inference.totals += pass.totals;
         inference.instructions += pass.instructions;
         (inference.reason, inference.status) = (pass.reason, pass.status);

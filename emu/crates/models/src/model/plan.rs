@@ -55,6 +55,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether its steps give the model's outputs, with no firmware.
+    pub fn is_whole(&self) -> bool {
+        self.missing.is_empty() && self.obstacle.is_none()
+    }
+
     pub(super) fn add_buffer(&mut self, size: u64) -> usize {
         self.buffers.push(Buffer { size, contents: Vec::new() });
         self.buffers.len() - 1

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use npu_model::{Bound, Job, Operation, Role};
 use serde::Serialize;
 
-use super::LabelledJob;
+use super::{LabelledJob, Layer};
 use crate::model::CONSTANTS;
 
 /// The stretch of a job from the end of one operation to the end of the next.
@@ -90,6 +90,9 @@ impl Serialize for BoundCycles {
 /// All the operations of one layer. Without a debug database, each operation is a layer.
 #[derive(Clone, Debug, Serialize)]
 pub struct LayerCost {
+    /// Its place in the list of jobs.
+    #[serde(skip)]
+    pub job: usize,
     pub name: String,
     pub module: Option<String>,
     pub operations: usize,
@@ -99,6 +102,17 @@ pub struct LayerCost {
     pub bounds: BoundCycles,
 }
 
+/// For an operation of job number `job` out of `jobs`.
+pub(super) fn layer_name(operation: &Operation, layer: Option<&Layer>, job: usize, jobs: usize) -> String {
+    match layer.map(ToString::to_string) {
+        Some(name) if !name.is_empty() => name,
+        _ => {
+            let of_job = if jobs > 1 { format!(" of job {job}") } else { String::new() };
+            format!("{} {} at {:#x}{of_job}", operation.name, operation.output_shape, operation.offset)
+        }
+    }
+}
+
 /// In the order in which they start.
 pub fn layer_costs(jobs: &[LabelledJob]) -> Vec<LayerCost> {
     let mut costs: Vec<LayerCost> = Vec::new();
@@ -106,18 +120,20 @@ pub fn layer_costs(jobs: &[LabelledJob]) -> Vec<LayerCost> {
     for (number, LabelledJob { job, layers }) in jobs.iter().enumerate() {
         for Turn { operation, cycles, wait, .. } in turns(job) {
             let layer = layers.at(operation.offset);
-            let name = match layer.map(ToString::to_string) {
-                Some(name) if !name.is_empty() => name,
-                _ => {
-                    let of_job = if jobs.len() > 1 { format!(" of job {number}") } else { String::new() };
-                    format!("{} {} at {:#x}{of_job}", operation.name, operation.output_shape, operation.offset)
-                }
-            };
+            let name = layer_name(operation, layer, number, jobs.len());
             let index = *indices.entry((number, name.clone())).or_insert(costs.len());
             if index == costs.len() {
                 let module = layer.and_then(|layer| layer.module.clone());
                 let bounds = BoundCycles::default();
-                costs.push(LayerCost { name, module, operations: 0, estimated_cycles: 0, macs: 0, bounds });
+                costs.push(LayerCost {
+                    job: number,
+                    name,
+                    module,
+                    operations: 0,
+                    estimated_cycles: 0,
+                    macs: 0,
+                    bounds,
+                });
             }
             let cost = &mut costs[index];
             cost.operations += 1;

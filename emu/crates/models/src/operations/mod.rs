@@ -4,6 +4,7 @@ mod costs;
 mod diff;
 mod dump;
 mod layers;
+mod outputs;
 mod pmu_trace;
 mod table;
 
@@ -12,6 +13,7 @@ pub use diff::first_difference;
 pub use dump::OperationDump;
 pub use layers::{LabelledJob, Layer, Layers, StreamLayers};
 use npu_model::{Access, Beats, Line, Operation};
+pub use outputs::{LayerOutput, layer_outputs};
 pub use pmu_trace::PmuTrace;
 use serde::{Deserialize, Serialize};
 pub use table::operation_table;

@@ -64,6 +64,8 @@ pub struct Build {
     pub(super) bounds: BoundCycles,
     bound: String,
     pub(super) memory: Memory,
+    /// Their time is not counted.
+    cpu_operators: Vec<String>,
     /// Whether its outputs are the first build's. `None` if that cannot be told.
     outputs_agree: Option<bool>,
     /// The same in words.
@@ -112,9 +114,7 @@ impl Comparison {
         check_success(loaded, &inference)?;
 
         let model = &loaded.model;
-        let is_in_runner = loaded.memory_system.is_none();
-        let is_whole = is_in_runner || (model.plan.missing.is_empty() && model.plan.obstacle.is_none());
-        let samples = is_whole.then(|| std::mem::take(&mut inference.samples));
+        let samples = loaded.is_whole().then(|| std::mem::take(&mut inference.samples));
         let this = Reference { inputs: model.inputs.clone(), outputs: model.outputs.clone(), samples };
         self.builds.push(Build::new(loaded, &inference, self.clock_hz, agreement(self.first.as_ref(), &this)));
         self.first.get_or_insert(this);
@@ -191,6 +191,7 @@ impl Build {
             bound: bounds.limit(),
             bounds,
             memory: Memory::new(&loaded.model, system.map(|system| system.mode)),
+            cpu_operators: loaded.model.cpu_operators.clone(),
             outputs_agree: agreement.0,
             outputs: agreement.1,
             layers,

@@ -1,6 +1,7 @@
 //! Runs a model in firmware that takes any model: a runner. It starts once, and each inference goes on from a snapshot.
 
 mod evaluation_kit;
+mod folder;
 mod semihosted;
 
 use std::borrow::Cow;
@@ -28,6 +29,7 @@ use crate::{Session, Snapshot};
 
 #[derive(Clone, Debug)]
 pub struct RunnerConfig {
+    /// Or the folder of Arm's runners, of which a model takes one only if it needs one.
     pub firmware: InputFile,
     /// By default the one that the firmware fits.
     pub platform: Option<PathBuf>,
@@ -42,11 +44,18 @@ pub fn open_model(
 ) -> Result<LoadedModel, Error> {
     let file = ModelFile::open(source)?;
     let Some(runner) = runner else { return LoadedModel::open(file, config) };
+    let mut runner = Cow::Borrowed(runner);
+    if runner.firmware.path.is_dir() {
+        if !file.model.parts.is_empty() && file.model.plan.is_whole() {
+            return LoadedModel::open(file, config);
+        }
+        runner = Cow::Owned(folder::choose(&runner, &file.model)?);
+    }
     if config.memory.is_some() || config.memory_mode.is_some() {
         let problem = "a runner sets up the memory system itself";
         return Err(Error::usage(problem, "leave out --memory and --memory-mode, or --runner"));
     }
-    let executor = FirmwareExecutor::start(runner, &file, &config, cutoff)?;
+    let executor = FirmwareExecutor::start(&runner, &file, &config, cutoff)?;
     Ok(LoadedModel::on(Box::new(executor), file.path, file.model, config))
 }
 

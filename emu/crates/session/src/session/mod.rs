@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use check::check;
 use emu_base::finding::{Finding, Findings};
-use emu_base::{Cutoff, Error};
+use emu_base::{CancelCondition, Cutoff, Error};
 use emu_machine::Clock;
 use emu_machine::devices::ethos_u::EthosU;
 use emu_machine::machine::{ExitRoute, Limits, Machine, Observer, Observers, Stop};
@@ -48,6 +48,7 @@ pub struct Session {
     /// What all snapshots of this session share, once there is one.
     pub(crate) origin: OnceLock<Arc<Origin>>,
     limits: LimitsConfig,
+    cancel_condition: Option<CancelCondition>,
     stop_at: Option<StopPoint>,
     otp_file: Option<OtpFile>,
     /// None if there is to be no replay.
@@ -80,6 +81,7 @@ impl Session {
             checks,
             origin: OnceLock::new(),
             limits: config.limits,
+            cancel_condition: config.cancel_condition.clone(),
             stop_at: None,
             otp_file: None,
             past: None,
@@ -228,7 +230,8 @@ impl Session {
         let LimitsConfig { instructions, cycles, virtual_time, timeout } = self.limits;
         let cycles_in_time = virtual_time.map(|time| self.clock().cycles_in(time));
         let cycles = cycles.into_iter().chain(cycles_in_time).min();
-        Limits { instructions, cycles, cutoff: Cutoff::new(timeout, interrupt), goal: None }
+        let cutoff = Cutoff { condition: self.cancel_condition.clone(), ..Cutoff::new(timeout, interrupt) };
+        Limits { instructions, cycles, cutoff, goal: None }
     }
 
     /// A warm reset from outside. It also clears an NPU job that was cut off.

@@ -54,7 +54,10 @@ impl Session {
             original: self,
             past,
             question: &question,
-            cutoff: Cutoff::new(Some(timeout), interrupt.unwrap_or_default()),
+            cutoff: Cutoff {
+                condition: self.cancel_condition.clone(),
+                ..Cutoff::new(Some(timeout), interrupt.unwrap_or_default())
+            },
             known: verdict.findings.clone(),
             warnings: Vec::new(),
             mistake: None,

@@ -63,6 +63,9 @@ impl Setup {
             }
             None => {
                 let mut platform = choose_platform(&config.platform, &images, config.npu, &models)?;
+                if let Some(file) = &config.platform_extension {
+                    platform = platform.extended(file.clone())?;
+                }
                 if let Some(name) = &config.vector_table {
                     let address = Place::find(name, &images)?.load_address();
                     platform.set_vector_table(address).map_err(|problem| Error::new(ErrorKind::Usage, problem))?;

@@ -1,13 +1,17 @@
 //! The Python scripts behind devices. Each is a child process of the user's own Python, started at its first call.
 
+mod local;
 mod message;
 mod process;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use emu_base::finding::{Code, Finding};
 use emu_base::table::printable;
 use emu_base::{Cutoff, Error, ErrorKind};
+pub use local::{LocalScript, ScriptLink};
 pub use message::{MAX_TRANSFER_BYTES, Message};
 use process::{Process, Silence, USUAL_PYTHON};
 
@@ -25,6 +29,8 @@ pub struct ScriptsConfig {
     pub allows_platform_scripts: bool,
     /// With none, the one on PATH.
     pub python: Option<PathBuf>,
+    /// These take the place of the files with their names. They need no leave to run.
+    pub local: BTreeMap<PathBuf, Arc<dyn LocalScript>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +73,9 @@ impl Scripts {
 
     /// Fails unless the script that a platform file names for `device` may run, and exists.
     pub fn check_platform_script(&self, device: &str, path: &Path) -> Result<(), Error> {
+        if self.config.local.contains_key(path) {
+            return Ok(());
+        }
         let script = printable(&path.display().to_string());
         if !self.config.allows_platform_scripts {
             let problem = format!("the platform's device {device} would run the script {script}, which is not allowed");
@@ -111,13 +120,19 @@ impl Scripts {
 }
 
 impl Script {
-    fn process(&mut self, python: Option<&Path>) -> Result<&mut Process, Error> {
+    fn process(&mut self, config: &ScriptsConfig) -> Result<&mut Process, Error> {
+        let python = config.python.as_deref();
         let name = self.name.display();
         if self.is_lost {
             return Err(Error::new(ErrorKind::Host, format!("{name} cannot go on, since a call to it did not end")));
         }
         let process = match self.process.take() {
             Some(process) => process,
+            None if let Some(script) = config.local.get(&self.name) => {
+                Process::start_local(script.clone(), self.clock_hz).map_err(|cause| {
+                    Error::new(ErrorKind::Host, format!("cannot start a thread for {name}: {cause}"))
+                })?
+            }
             None => Process::start(python, &self.path, &[self.kind, &self.clock_hz.to_string()]).map_err(|cause| {
                 let python = python.unwrap_or(Path::new(USUAL_PYTHON)).display();
                 let error = Error::new(ErrorKind::Host, format!("cannot start {python} for {name}: {cause}"));
@@ -130,11 +145,11 @@ impl Script {
     fn converse(
         &mut self,
         message: Message,
-        python: Option<&Path>,
+        config: &ScriptsConfig,
         cutoff: &Cutoff,
         findings: &mut Vec<Finding>,
     ) -> Result<Message, Stop> {
-        let stop = match self.process(python)?.converse(message, cutoff) {
+        let stop = match self.process(config)?.converse(message, cutoff) {
             Ok(answer) if answer.name != "failure" => return Ok(answer),
             Ok(failure) => script_failure(&failure.text()).into(),
             Err(Silence::Ended(status)) => {
@@ -175,7 +190,7 @@ impl Host {
     pub fn answer_script(&mut self, ScriptId(index): ScriptId, message: Message) -> Result<Message, Stop> {
         self.exchange_value(|host| {
             let Scripts { config, list } = &mut host.scripts;
-            list[index].converse(message, config.python.as_deref(), &host.cutoff, &mut host.findings)
+            list[index].converse(message, config, &host.cutoff, &mut host.findings)
         })
     }
 }

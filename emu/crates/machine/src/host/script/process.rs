@@ -3,12 +3,14 @@
 use std::io::{self, BufReader, BufWriter};
 use std::path::Path;
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{self, Receiver, RecvTimeoutError, Sender};
 use emu_base::{Cutoff, CutoffReason};
 
+use super::local::{LocalScript, ScriptLink};
 use super::message::{self, Message};
 
 const RUNNER: &str = include_str!("runner.py");
@@ -30,7 +32,8 @@ pub enum Silence {
 }
 
 pub struct Process {
-    child: Child,
+    /// A local script has none.
+    child: Option<Child>,
     /// Dropping them closes the pipes, which tells the script to end.
     channels: Option<(Sender<Message>, Receiver<Message>)>,
     /// When the present call first met the cutoff.
@@ -53,7 +56,19 @@ impl Process {
         let (request_sender, requests) = channel::bounded(1);
         let (answers, answer_receiver) = channel::bounded(1);
         thread::Builder::new().spawn(move || relay(to_script, from_script, &requests, &answers))?;
-        Ok(Self { child, channels: Some((request_sender, answer_receiver)), cut_off_at: None, place: None })
+        Ok(Self {
+            child: Some(child),
+            channels: Some((request_sender, answer_receiver)),
+            cut_off_at: None,
+            place: None,
+        })
+    }
+
+    pub fn start_local(script: Arc<dyn LocalScript>, clock_hz: u64) -> io::Result<Self> {
+        let (requests, incoming) = channel::bounded(1);
+        let (outgoing, answers) = channel::bounded(1);
+        thread::Builder::new().spawn(move || script.serve(ScriptLink { incoming, outgoing, clock_hz }))?;
+        Ok(Self { child: None, channels: Some((requests, answers)), cut_off_at: None, place: None })
     }
 
     pub fn begin_call(&mut self) {
@@ -83,14 +98,15 @@ impl Process {
     /// Gives no status if the process had to be killed.
     fn end(&mut self) -> Option<ExitStatus> {
         self.channels = None;
+        let child = self.child.as_mut()?;
         let asked = Instant::now();
         while asked.elapsed() < TIME_TO_END {
-            match self.child.try_wait() {
+            match child.try_wait() {
                 Ok(None) => thread::sleep(Duration::from_millis(2)),
                 ended => return ended.ok().flatten(),
             }
         }
-        self.child.kill().and_then(|()| self.child.wait()).ok();
+        child.kill().and_then(|()| child.wait()).ok();
         None
     }
 }

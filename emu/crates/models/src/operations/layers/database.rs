@@ -7,7 +7,7 @@ use csv_core::ReadFieldResult;
 use emu_base::table::printable;
 
 use super::tosa::TosaGraph;
-use super::{Layer, StreamLayers};
+use super::{Layer, StreamLayers, Target};
 
 const MAX_NAME_CHARACTERS: usize = 1024;
 /// Vela folds at most a few operators into one command.
@@ -40,12 +40,19 @@ pub struct Database {
     /// Each is that of the last tensor that the command computes.
     name_of_scheduled: HashMap<String, String>,
     name_of_optimised: HashMap<String, String>,
+    target_of_scheduled: HashMap<String, Target>,
+    /// The scheduled operators that become many commands, of which only the last is listed.
+    expanded: HashSet<String>,
     /// The scheduled operators that have no command of their own, by the one whose command does their work.
     fused: HashMap<String, Vec<String>>,
 }
 
 impl Database {
     pub fn parse(text: &str) -> Result<Self, String> {
+        // Vela puts a path in the first tag, and does not escape an `&` or a `<` in it.
+        let tables = text.split_once("<debug source=").and_then(|(_, rest)| Some(rest.split_once("<table")?.1));
+        let mended = tables.map(|tables| format!("<debug><table{tables}"));
+        let text = mended.as_deref().unwrap_or(text);
         // The parser recurses, and a database has a dozen elements.
         let options = roxmltree::ParsingOptions { nodes_limit: 200, ..Default::default() };
         let document = roxmltree::Document::parse_with_options(text, options).map_err(|error| error.to_string())?;
@@ -84,12 +91,28 @@ impl Database {
             }
         }
         let performance = table("perf");
+        let name_of_scheduled = column(&performance, "id", "name");
+        // Only the U55 and the U65 have SHRAM. They have no commands to transpose, reverse or multiply matrices, so Vela
+        // uses others with odd shapes and strides.
+        let is_before_u85 = performance.first().is_some_and(|row| row.contains_key("shram_ac"));
+        let is_expanded =
+            |row: &&Row| is_before_u85 && matches!(field(row, "operator").as_str(), "Transpose" | "MatMul");
+        let expanded: HashSet<_> = performance.iter().filter(is_expanded).map(|row| field(row, "id")).collect();
+        let mut target_of_scheduled = HashMap::new();
+        for row in table("perf_debug") {
+            let id = field(&row, "id");
+            let target = name_of_scheduled.get(&id).and_then(|name| Target::parse(shown(name), &row));
+            let is_plain = |target: &Target| !(expanded.contains(&id) || (is_before_u85 && target.is_reordered));
+            target_of_scheduled.extend(target.filter(is_plain).map(|target| (id, target)));
+        }
         Ok(Self {
             commands,
             sources,
             source_of_scheduled: column(&performance, "id", "source_id"),
             source_of_optimised: column(&table("optimised"), "id", "source_id"),
-            name_of_scheduled: column(&performance, "id", "name"),
+            name_of_scheduled,
+            target_of_scheduled,
+            expanded,
             name_of_optimised: column(&performance, "optimised_id", "name"),
             fused,
         })
@@ -131,7 +154,9 @@ impl Database {
         let of_optimised = || self.sources.get(self.source_of_optimised.get(&command.optimised)?);
         let source = of_scheduled(&command.scheduled).or_else(of_optimised);
 
-        let mut layer = Layer { operator: source.map(describe), ..Layer::default() };
+        let target = self.target_of_scheduled.get(&command.scheduled).cloned();
+        let has_unlisted_commands = self.expanded.contains(&command.scheduled);
+        let mut layer = Layer { operator: source.map(describe), target, has_unlisted_commands, ..Layer::default() };
         for member in self.fused.get(&command.scheduled).into_iter().flatten().take(MAX_FUSED) {
             let operator = of_scheduled(member).map(describe);
             if operator != layer.operator {

@@ -4,6 +4,7 @@
 //! Vela was given leads on to the operator's name and its PyTorch module.
 
 mod database;
+mod target;
 mod tosa;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use database::Database;
 use emu_base::finding::{Code, Finding};
 use emu_base::{Error, ErrorKind, files};
 use npu_model::Job;
+pub use target::Target;
 use tosa::{Modules, TosaGraph};
 
 use crate::model::Part;
@@ -33,6 +35,10 @@ pub struct Layer {
     pub fused: Vec<String>,
     /// The path of the PyTorch module that it comes from.
     pub module: Option<String>,
+    /// What its commands write.
+    pub target: Option<Target>,
+    /// The database lists only the last of its commands.
+    pub has_unlisted_commands: bool,
 }
 
 impl fmt::Display for Layer {
@@ -49,8 +55,10 @@ impl fmt::Display for Layer {
 pub struct StreamLayers(Arc<BTreeMap<u32, Arc<Layer>>>);
 
 impl StreamLayers {
+    /// That of the operation at `offset`.
     pub fn at(&self, offset: u32) -> Option<&Layer> {
-        self.0.get(&offset).map(Arc::as_ref)
+        let (&listed, layer) = self.0.range(offset..).next()?;
+        (listed == offset || layer.has_unlisted_commands).then_some(layer)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -60,7 +68,7 @@ impl StreamLayers {
     /// The database does not hold the streams' bytes, so a stream is known by where its commands are.
     fn fits(&self, commands: &Commands) -> bool {
         self.0.keys().all(|offset| commands.all.contains(offset))
-            && commands.kernels.iter().all(|offset| self.0.contains_key(offset))
+            && commands.kernels.iter().all(|&offset| self.at(offset).is_some())
     }
 }
 
