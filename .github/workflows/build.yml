@@ -26,7 +26,7 @@ jobs:
           - { os: macos-15 }
           - { os: windows-2025 }
           # Unicorn does not support this host.
-          - { os: windows-11-arm, features: --no-default-features }
+          - { os: windows-11-arm, no-unicorn: 1 }
     runs-on: ${{ matrix.os }}
     defaults:
       run:
@@ -37,15 +37,14 @@ jobs:
         with:
           python-version: "3.12"
       - uses: dtolnay/rust-toolchain@stable
-      - name: Leave out the launchers, which are shell scripts
-        if: runner.os == 'Windows'
-        run: rm packaging/data/scripts/*
-      - run: pip install maturin
-      - run: maturin build --release --out dist ${{ matrix.features }}
+      - run: pip wheel --no-deps --wheel-dir dist .
+        env:
+          EMU_NO_UNICORN: ${{ matrix.no-unicorn }}
       - name: Run the demo from the wheel, on every engine that all builds have
         run: |
           pip install dist/*.whl
           for engine in interp jit auto; do emu run firmware-tests/runner/corstone320.elf --engine "$engine"; done
+          python -c 'import corstone_emu as emu; assert emu.Firmware("firmware-tests/runner/corstone320.elf").start().run()'
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -1,0 +1,185 @@
+"""Describing a run."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, field
+from typing import Any, Iterable, Mapping
+
+from . import _native
+from ._arguments import Contents, StrPath, as_bytes, as_list, path_and_contents
+from ._board import Board, Snapshot
+from ._peripheral import Peripheral, placement
+from ._table import Table
+from ._verdict import Verdict, verdict_from_native
+
+
+class Firmware:
+    """Describes a run, and can start any number of boards. What is not given is chosen as `emu run` chooses it.
+
+    Args:
+        source: An ELF or Intel HEX file as a path or as bytes, or a `Snapshot` to go on from.
+        images: Further images, such as a non-secure one.
+        symbols: ELF files to take names from without loading them, for firmware that is signed, stripped or raw.
+        platform: A built-in platform such as "corstone320", or the path of a YAML file.
+        npu: An NPU such as "ethos-u85-256".
+        vector_table: The symbol, section or address to reset from, if not the platform's.
+        data: Bytes or an array for each symbol, section or address, put there before reset or on top of the snapshot.
+        arguments: The firmware's command line, which it gets through semihosting.
+        directory: The one directory whose files semihosting may use. The default is the working directory.
+        peripherals: Devices of your own, by name.
+        scripts: The folder with Arm's Python scripts for VSI and VIO.
+        allow_scripts: Lets the Python files that the platform file names run, with all of this program's rights.
+        python: The Python that runs both kinds of script. The default is this one.
+        audio_in: A WAV file for the audio input.
+        network: Turns on VSocket and Ethernet: "loopback", or more as in "192.168.1.0/24,dns" or "any".
+        subnet: The private network behind the Ethernet chip.
+        forward: TCP ports of the host's loopback that lead to the firmware's, as in "8080=80".
+        gating: Whether MPCs, PPCs and the TCMs' gates block accesses.
+        otp_file: Keeps the chip's OTP.
+        engine: "auto", "interp" or "jit". All give the same results and counts.
+        sanitize: Checks every access for stack, initialisation, NPU and cache mistakes.
+        replay_timeout: The most seconds for replaying a failed run to find its first mistake. 0 turns that off.
+        itm: Adds what is written to the ITM's port 0 to the output.
+        rtt: Adds what is written to channel 0 of SEGGER's RTT to the output.
+        fail_on: Texts that end the run with status 1 as soon as the firmware prints one.
+        allow: The codes of findings to silence.
+        timeout: The seconds of real time that each call may take, or None for no limit.
+        max_instructions: Ends the run once so many have run since power-on.
+        max_time: Ends the run once so many seconds of virtual time have passed since power-on.
+    """
+
+    def __init__(
+        self,
+        source: StrPath | Contents | Snapshot,
+        *,
+        images: StrPath | Contents | Iterable[StrPath | Contents] = (),
+        symbols: StrPath | Iterable[StrPath] = (),
+        platform: StrPath | None = None,
+        npu: str | None = None,
+        vector_table: str | int | None = None,
+        data: Mapping[str, Any] | Mapping[int, Any] | Mapping[str | int, Any] | None = None,
+        arguments: StrPath | Iterable[StrPath] | None = None,
+        directory: StrPath | None = None,
+        peripherals: Mapping[str, Peripheral] | None = None,
+        scripts: StrPath | None = None,
+        allow_scripts: bool = False,
+        python: StrPath | None = None,
+        audio_in: StrPath | None = None,
+        network: str | None = None,
+        subnet: str | None = None,
+        forward: str | Iterable[str] = (),
+        gating: bool = True,
+        otp_file: StrPath | None = None,
+        engine: str = "auto",
+        sanitize: bool = False,
+        replay_timeout: float | None = None,
+        itm: bool = False,
+        rtt: bool = False,
+        fail_on: str | Iterable[str] = (),
+        allow: str | Iterable[str] = (),
+        timeout: float | None = 60,
+        max_instructions: int | None = None,
+        max_time: float | None = None,
+    ) -> None:
+        self._snapshot = source if isinstance(source, Snapshot) else None
+        self._peripherals = dict(peripherals or {})
+        all_images = [*([] if isinstance(source, Snapshot) else [source]), *as_list(images)]
+        self._settings: dict[str, Any] = {
+            "images": [path_and_contents(image, "firmware") for image in all_images],
+            "symbols": as_list(symbols),
+            "platform": platform,
+            "npu": npu,
+            "vector_table": None if vector_table is None else place_name(vector_table),
+            "data": [(place_name(place), as_bytes(value)) for place, value in (data or {}).items()],
+            "arguments": None if arguments is None else [os.fspath(word) for word in as_list(arguments)],
+            "directory": directory,
+            "scripts": scripts,
+            "allow_scripts": allow_scripts,
+            "python": python or sys.executable or None,
+            "audio_in": audio_in,
+            "network": network,
+            "subnet": subnet,
+            "forward": as_list(forward),
+            "gating": gating,
+            "otp_file": otp_file,
+            "engine": engine,
+            "sanitize": sanitize,
+            "replay_timeout": replay_timeout,
+            "itm": itm,
+            "rtt": rtt,
+            "fail_on": as_list(fail_on),
+            "allow": as_list(allow),
+            "timeout": timeout,
+            "max_instructions": max_instructions,
+            "max_time": max_time,
+        }
+
+    def start(self) -> Board:
+        """Loads the firmware into a new machine, which then stands at its first instruction or at the snapshot."""
+        return Board(_native.Board(self._for_native()), self._name())
+
+    def check(self) -> Verdict:
+        """Looks for faults in the images' layout and start-up code, as `emu check` does."""
+        return verdict_from_native(_native.check(self._for_native()))
+
+    def profile(self, phases: Mapping[str, str] | None = None) -> Profile:
+        """Runs the firmware to its end, as `emu profile` does. `phases` has the function that begins each."""
+        given = _native.profile(self._for_native(), list((phases or {}).items()))
+        columns = ["name", "calls", "self_instructions", "total_instructions"]
+        return Profile(
+            verdict_from_native(given["verdict"]),
+            given["output"],
+            Table((FunctionProfile(*function) for function in given["functions"]), columns),
+            dict(given["phases"]),
+            given["html"],
+            given["folded_stacks"],
+            given["chrome_trace"],
+            given["text"],
+        )
+
+    def __repr__(self) -> str:
+        return f"<Firmware {self._name()}>"
+
+    def _name(self) -> str:
+        return "from a snapshot" if self._snapshot else str(self._settings["images"][0][0])
+
+    def _for_native(self) -> dict[str, Any]:
+        peripherals = [placement(name, peripheral) for name, peripheral in self._peripherals.items()]
+        return {**self._settings, "snapshot": self._snapshot and self._snapshot._native, "peripherals": peripherals}
+
+
+def place_name(place: str | int) -> str:
+    return place if isinstance(place, str) else hex(place)
+
+
+@dataclass(frozen=True)
+class FunctionProfile:
+    """The counts of one function."""
+
+    name: str
+    calls: int
+    self_instructions: int
+    total_instructions: int
+    """Its own, and those of all that it called."""
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Where a run's instructions went. It prints as the tables of `emu profile`."""
+
+    verdict: Verdict
+    """Its report holds all the figures."""
+    output: str
+    functions: Table[FunctionProfile]
+    """Those with the most instructions of their own come first."""
+    phase_instructions: dict[str, int]
+    html: str
+    """What `--html` would have written."""
+    folded_stacks: str
+    chrome_trace: str
+    _text: str = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self._text

@@ -1,0 +1,163 @@
+//! The description of a run, and what can be done with one that needs no board.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use emu::{Engine, Firmware};
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use crate::board::Snapshot;
+use crate::call::{Raised, call};
+use crate::failure::{Failure, parse_code};
+use crate::peripheral::PythonPeripheral;
+use crate::verdict::Verdict;
+
+/// A peripheral's name, base, size and interrupts, and what answers for it.
+type Placement = (String, u32, u32, Vec<u32>, Py<PyAny>);
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct FirmwareSettings {
+    snapshot: Option<Py<Snapshot>>,
+    /// With contents, a path is only a name.
+    images: Vec<(PathBuf, Option<PyBackedBytes>)>,
+    symbols: Vec<PathBuf>,
+    platform: Option<PathBuf>,
+    npu: Option<String>,
+    vector_table: Option<String>,
+    data: Vec<(String, PyBackedBytes)>,
+    arguments: Option<Vec<String>>,
+    directory: Option<PathBuf>,
+    scripts: Option<PathBuf>,
+    allow_scripts: bool,
+    peripherals: Vec<Placement>,
+    python: Option<PathBuf>,
+    audio_in: Option<PathBuf>,
+    network: Option<String>,
+    subnet: Option<String>,
+    forward: Vec<String>,
+    gating: bool,
+    otp_file: Option<PathBuf>,
+    engine: String,
+    sanitize: bool,
+    replay_timeout: Option<f64>,
+    itm: bool,
+    rtt: bool,
+    fail_on: Vec<String>,
+    allow: Vec<String>,
+    timeout: Option<f64>,
+    max_instructions: Option<u64>,
+    max_time: Option<f64>,
+}
+
+impl FirmwareSettings {
+    pub fn describe(self, raised: &Raised) -> Result<Firmware, Failure> {
+        let mut firmware = self.snapshot.map(|snapshot| Firmware::from_snapshot(&snapshot.get().0));
+        for (path, contents) in self.images {
+            let name = path.to_string_lossy();
+            firmware = Some(match (firmware, contents) {
+                (None, None) => Firmware::new(&path),
+                (None, Some(contents)) => Firmware::from_bytes(&name, &*contents),
+                (Some(firmware), None) => firmware.image(&path),
+                (Some(firmware), Some(contents)) => firmware.image_bytes(&name, &*contents),
+            });
+        }
+        let mut firmware = firmware
+            .ok_or_else(|| Failure::usage("firmware needs an image or a snapshot"))?
+            .cancel_when(raised.condition())
+            .allow_scripts(self.allow_scripts)
+            .gating(self.gating)
+            .engine(engine(&self.engine)?)
+            .sanitize(self.sanitize)
+            .itm(self.itm)
+            .rtt(self.rtt)
+            .timeout(self.timeout.map_or(Ok(Duration::MAX), duration)?);
+        firmware = self.symbols.iter().fold(firmware, Firmware::symbols);
+        firmware = self.platform.iter().fold(firmware, Firmware::platform);
+        firmware = self.npu.as_deref().into_iter().fold(firmware, Firmware::npu);
+        firmware = self.vector_table.as_deref().into_iter().fold(firmware, Firmware::vector_table);
+        firmware = self.arguments.into_iter().fold(firmware, Firmware::arguments);
+        firmware = self.directory.iter().fold(firmware, Firmware::directory);
+        firmware = self.scripts.iter().fold(firmware, Firmware::scripts);
+        firmware = self.python.iter().fold(firmware, Firmware::python);
+        firmware = self.audio_in.iter().fold(firmware, Firmware::audio_in);
+        firmware = self.network.as_deref().into_iter().fold(firmware, Firmware::network);
+        firmware = self.subnet.as_deref().into_iter().fold(firmware, Firmware::subnet);
+        firmware = self.forward.iter().map(String::as_str).fold(firmware, Firmware::forward);
+        firmware = self.otp_file.iter().fold(firmware, Firmware::otp_file);
+        firmware = self.fail_on.iter().map(String::as_str).fold(firmware, Firmware::fail_on);
+        firmware = self.max_instructions.into_iter().fold(firmware, Firmware::max_instructions);
+        if let Some(seconds) = self.max_time {
+            firmware = firmware.max_time(duration(seconds)?);
+        }
+        if let Some(seconds) = self.replay_timeout {
+            firmware = firmware.replay_timeout(duration(seconds)?);
+        }
+        for (place, bytes) in self.data {
+            firmware = firmware.data(&place, &*bytes);
+        }
+        for name in self.allow {
+            firmware = firmware.allow(parse_code(name)?);
+        }
+        for (name, base, size, irqs, answer) in self.peripherals {
+            let peripheral = PythonPeripheral { answer, raised: raised.clone() };
+            firmware = firmware.peripheral(&name, base, size, &irqs, peripheral);
+        }
+        Ok(firmware)
+    }
+}
+
+fn engine(name: &str) -> Result<Engine, Failure> {
+    match name {
+        "auto" => Ok(Engine::Auto),
+        "interp" => Ok(Engine::Interp),
+        "jit" => Ok(Engine::Jit),
+        "unicorn" => Err(Failure::usage("the Python module holds no Unicorn; the command `emu` does")),
+        _ => Err(Failure::usage(format!("there is no engine `{name}`; name auto, interp or jit"))),
+    }
+}
+
+pub fn duration(seconds: f64) -> Result<Duration, Failure> {
+    Duration::try_from_secs_f64(seconds).map_err(|_| Failure::usage(format!("{seconds} seconds is no length of time")))
+}
+
+#[pyfunction]
+pub fn check(py: Python<'_>, settings: FirmwareSettings) -> PyResult<Verdict> {
+    let raised = Raised::default();
+    raised.or(call(py, || Ok(Verdict::from(&settings.describe(&raised)?.check()?))))
+}
+
+#[derive(IntoPyObject)]
+pub struct Profile {
+    verdict: Verdict,
+    output: String,
+    /// The name, calls, own instructions and total instructions of each.
+    functions: Vec<(String, u64, u64, u64)>,
+    phases: Vec<(String, u64)>,
+    html: String,
+    folded_stacks: String,
+    chrome_trace: String,
+    text: String,
+}
+
+#[pyfunction]
+pub fn profile(py: Python<'_>, settings: FirmwareSettings, phases: Vec<(String, String)>) -> PyResult<Profile> {
+    let raised = Raised::default();
+    raised.or(call(py, || {
+        let phases: Vec<_> = phases.iter().map(|(name, symbol)| (name.as_str(), symbol.as_str())).collect();
+        let profile = settings.describe(&raised)?.profile(&phases)?;
+        let function = |f: emu::FunctionProfile| (f.name, f.calls, f.self_instructions, f.total_instructions);
+        let phase = |&(name, _): &(&str, &str)| Some((name.to_owned(), profile.phase_instructions(name)?));
+        Ok(Profile {
+            verdict: profile.verdict().into(),
+            output: profile.output().to_owned(),
+            functions: profile.functions().into_iter().map(function).collect(),
+            phases: phases.iter().filter_map(phase).collect(),
+            html: profile.html().to_owned(),
+            folded_stacks: profile.folded_stacks(),
+            chrome_trace: profile.chrome_trace(),
+            text: profile.to_string(),
+        })
+    }))
+}
