@@ -11,13 +11,14 @@ cpu:
 
 fill: [0xDFDF_DFCF, 0xCFDF_DFDF]
 
+# The latencies are assumed: none is published for these boards.
 memories:
   itcm: { base: 0x0000_0000, secure_alias: 0x1000_0000, size: 32K, npu: false }
   code_sram: { base: 0x0100_0000, secure_alias: 0x1100_0000, size: 2M }
   dtcm: { base: 0x2000_0000, secure_alias: 0x3000_0000, size: 32K, npu: false }
   sram: { base: 0x2100_0000, secure_alias: 0x3100_0000, size: 4M }
-  qspi: { base: 0x2800_0000, secure_alias: 0x3800_0000, size: 8M }
-  ddr: { base: 0x6000_0000, size: 2G }
+  qspi: { base: 0x2800_0000, secure_alias: 0x3800_0000, size: 8M, latency: 60, beat_cycles: 16 }
+  ddr: { base: 0x6000_0000, size: 2G, latency: 30, beat_cycles: 2 }
 
 devices:
   uart0: { model: cmsdk-uart, irqs: { rx: 33, tx: 34, combined: 43 }, ppc: periph-exp2.3 }

@@ -204,6 +204,11 @@ impl Emulator {
         self.session.clock().cycles()
     }
 
+    /// The cycles that its instructions are estimated to have taken, with [`Firmware::cpu_timing`](crate::Firmware::cpu_timing).
+    pub fn estimated_cycles(&self) -> Option<u64> {
+        Some(self.session.machine.timing()?.cycles().total())
+    }
+
     /// How much virtual time has passed.
     pub fn time(&self) -> Duration {
         self.session.clock().elapsed()

@@ -228,6 +228,12 @@ impl Firmware {
         self
     }
 
+    /// Advances virtual time by the cycles that a Cortex-M55 or M85 is estimated to take, and not by instructions.
+    pub fn cpu_timing(mut self, is_on: bool) -> Self {
+        self.config.cpu_timing = is_on;
+        self
+    }
+
     /// Checks every access for stack, initialisation, NPU and cache mistakes, and stops at the first.
     pub fn sanitize(mut self, is_on: bool) -> Self {
         self.config.scrutiny = if is_on { Scrutiny::Sanitize } else { Scrutiny::Plain };

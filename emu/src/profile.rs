@@ -31,6 +31,10 @@ pub struct FunctionProfile {
     pub self_instructions: u64,
     /// Those, and the instructions of all that it called.
     pub total_instructions: u64,
+    /// The estimated cycles of its own instructions, with [`Firmware::cpu_timing`](crate::Firmware::cpu_timing).
+    pub self_cycles: Option<u64>,
+    /// Those, and the cycles of all that it called.
+    pub total_cycles: Option<u64>,
 }
 
 impl Profile {
@@ -63,13 +67,15 @@ impl Profile {
         &self.output
     }
 
-    /// The functions that ran, those with the most instructions of their own first.
+    /// The functions that ran, those with the most cycles, or else instructions, of their own first.
     pub fn functions(&self) -> Vec<FunctionProfile> {
         let functions = self.profile.figures.functions.iter().map(|function| FunctionProfile {
             name: function.name.clone(),
             calls: function.calls,
             self_instructions: function.self_instructions,
             total_instructions: function.total_instructions,
+            self_cycles: function.self_cycles,
+            total_cycles: function.total_cycles,
         });
         functions.collect()
     }
@@ -77,6 +83,11 @@ impl Profile {
     /// The instructions that ran in the phase called `name`.
     pub fn phase_instructions(&self, name: &str) -> Option<u64> {
         self.profile.figures.phases.iter().find(|phase| phase.name == name).map(|phase| phase.instructions)
+    }
+
+    /// The estimated cycles of those instructions, with [`Firmware::cpu_timing`](crate::Firmware::cpu_timing).
+    pub fn phase_cycles(&self, name: &str) -> Option<u64> {
+        self.profile.figures.phases.iter().find(|phase| phase.name == name)?.cycles
     }
 
     /// What `--html` would have written.

@@ -2,6 +2,7 @@
 
 mod compare;
 mod counts;
+mod cycles;
 mod formats;
 
 use std::path::Path;

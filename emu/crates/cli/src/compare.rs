@@ -37,7 +37,7 @@ pub struct CompareCommand {
     /// How many changed functions to list for each build
     #[arg(long, value_name = "N", default_value_t = 10)]
     top: usize,
-    /// Fail if instructions, phase:NAME, npu-cycles, code, constants, data, zeroed, stack or heap grows by more
+    /// Fail if instructions, phase:NAME, cycles, cycles:NAME, npu-cycles, code, constants, data, zeroed, stack or heap grows by more
     #[arg(long, value_name = "METRIC=N[%]")]
     max_increase: Vec<Threshold>,
     /// Fail if this output differs from the baseline's

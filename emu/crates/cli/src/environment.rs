@@ -36,6 +36,15 @@ pub fn replay() -> Result<ReplayConfig, Error> {
     Ok(ReplayConfig { timeout })
 }
 
+/// `EMU_CPU_TIMING`, which does for the FVP's names what `--cpu-timing` does.
+pub fn cpu_timing() -> Result<bool, Error> {
+    match std::env::var_os("EMU_CPU_TIMING").unwrap_or_default().to_string_lossy().trim() {
+        "" | "0" => Ok(false),
+        "1" => Ok(true),
+        other => Err(Error::usage(format!("EMU_CPU_TIMING is `{}`", other.escape_debug()), "set it to 1 or 0")),
+    }
+}
+
 /// `EMU_NETWORK`, which turns the network on as `--network` does.
 pub fn network() -> Result<Option<Reach>, Error> {
     let text = std::env::var("EMU_NETWORK").unwrap_or_default();

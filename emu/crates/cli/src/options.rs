@@ -34,6 +34,9 @@ pub struct MachineOptions {
     /// How code is run; results and counts are the same
     #[arg(long, value_enum, default_value_t)]
     engine: EngineName,
+    /// Advance virtual time by the cycles that a Cortex-M55 or M85 is estimated to take, and not by instructions
+    #[arg(long)]
+    cpu_timing: bool,
     /// Copy a file to an address, a symbol or a section before the run
     #[arg(long, value_name = "FILE@WHERE", value_parser = parse_file_at)]
     pub data: Vec<FileAt>,
@@ -210,6 +213,7 @@ impl MachineOptions {
             disables_gating: self.no_gating,
             otp_file: self.otp.clone(),
             engine: self.engine.into(),
+            cpu_timing: self.cpu_timing,
             scrutiny: if self.sanitize { Scrutiny::Sanitize } else { Scrutiny::Plain },
             allowed: self.silence.allowed(),
             limits: LimitsConfig {

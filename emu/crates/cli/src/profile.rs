@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use emu_base::files;
 use emu_models::operations::Layers;
-use emu_session::Session;
 use emu_session::outputs::Outputs;
 use emu_session::profile::{Detail, Phase, show};
+use emu_session::{Config, Session};
 
 use super::failure::reported_to;
 use super::named_files::Use;
@@ -17,6 +17,7 @@ use super::{Outcome, supervise, terminal};
 const EXAMPLES: &str = "\
 Examples:
   emu profile firmware.elf --phase inference=execute --html profile.html
+  emu profile firmware.elf --cpu-timing --annotate main
   emu profile tests.elf --coverage coverage.info && genhtml coverage.info -o coverage
 
 The tables go to standard error. The exit status is that of `emu run`.";
@@ -38,6 +39,9 @@ pub struct ProfileCommand {
     /// Also list source lines and inlined calls
     #[arg(long)]
     lines: bool,
+    /// List this function's instructions with their cycles and stalls; implies --cpu-timing; may be repeated
+    #[arg(long, value_name = "FUNCTION")]
+    annotate: Vec<String>,
     /// Name the NPU's operations from a file of `vela --enable-debug-db`; may be repeated
     #[arg(long, value_name = "FILE")]
     debug_db: Vec<PathBuf>,
@@ -78,13 +82,18 @@ impl ProfileCommand {
     }
 
     fn run(&self) -> Outcome {
-        let mut session = Session::new(&self.machine.config(Some(&self.firmware), &self.guest_arguments)?)?;
+        let config = self.machine.config(Some(&self.firmware), &self.guest_arguments)?;
+        let cpu_timing = config.cpu_timing || !self.annotate.is_empty();
+        let mut session = Session::new(&Config { cpu_timing, ..config })?;
         for path in self.own_outputs() {
             files::check_writable(path)?;
         }
         let detail = self.detail()?;
         let outputs = Outputs::new(self.outputs.config(), &session)?;
         let mut profiler = session.start_profile(&self.phase)?;
+        for name in &self.annotate {
+            session.annotate(&mut profiler, name)?;
+        }
 
         let limits = session.limits(supervise::ctrl_c());
         let mut verdict = supervise::run(&mut session, &limits, &mut [&mut profiler]);

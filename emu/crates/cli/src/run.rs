@@ -150,6 +150,7 @@ impl RunCommand {
         }
         outputs.write(&session, &mut verdict, None);
         terminal::say_findings(verdict.take_new_findings());
+        terminal::say_estimate(&session);
         Ok(verdict.status)
     }
 }

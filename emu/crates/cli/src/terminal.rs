@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use emu_base::Error;
 use emu_base::finding::Finding;
+use emu_session::Session;
 use tracing::Level;
 
 /// Writes a subcommand's result to standard output.
@@ -21,6 +22,14 @@ pub fn say(message: impl Display) {
 pub fn say_findings(findings: &[Finding]) {
     for finding in findings {
         say(finding);
+    }
+}
+
+/// The cycles of a run that has ended, if they were estimated.
+pub fn say_estimate(session: &Session) {
+    let console = &session.machine.bus.host.console;
+    if let Some(estimate) = session.describe_estimate().filter(|_| !console.closed) {
+        say(format_args!("{}{estimate}", if console.is_mid_line() { "\n" } else { "" }));
     }
 }
 

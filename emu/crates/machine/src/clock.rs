@@ -9,14 +9,14 @@ use crate::{BadState, ensure};
 /// Over a thousand years at 25 MHz. Nothing is scheduled from here on, so that sums of times cannot overflow.
 pub const END_OF_TIME: u64 = 1 << 60;
 
-/// How far a core has got since power-on. An instruction takes one cycle, as on the FVP.
+/// How far a core has got since power-on. An instruction takes one cycle, as on the FVP, unless cycles are estimated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Clock {
     /// How many instructions have completed, those that failed their condition included. The engines count here.
     pub instructions: u64,
-    /// The cycles that are not the one cycle of an instruction.
-    extra_cycles: u64,
+    /// The cycles that are not the one cycle of an instruction. Instructions that share a cycle take from them.
+    extra_cycles: i64,
     hz: u64,
 }
 
@@ -27,7 +27,7 @@ impl Clock {
 
     #[inline(always)]
     pub fn cycles(&self) -> u64 {
-        self.instructions + self.extra_cycles
+        self.instructions.wrapping_add_signed(self.extra_cycles)
     }
 
     pub fn hz(&self) -> u64 {
@@ -51,18 +51,23 @@ impl Clock {
 
     /// Lets cycles go by in which no instruction completes.
     pub fn pass(&mut self, cycles: u64) {
-        self.extra_cycles += cycles;
+        self.extra_cycles += cycles as i64;
+    }
+
+    pub(crate) fn set_cycles(&mut self, cycles: u64) {
+        self.extra_cycles = cycles as i64 - self.instructions as i64;
     }
 
     /// The instruction count at which a core that keeps running reaches `cycle`.
     #[inline(always)]
     pub fn instructions_at(&self, cycle: u64) -> u64 {
-        cycle.saturating_sub(self.extra_cycles)
+        cycle.saturating_add_signed(-self.extra_cycles)
     }
 
     pub(crate) fn check_saved(&self, hz: u64) -> Result<(), BadState> {
         ensure(self.hz == hz, "the clock's rate")?;
-        ensure(self.instructions.saturating_add(self.extra_cycles) <= END_OF_TIME, "the time")
+        let cycles = self.instructions.checked_add_signed(self.extra_cycles);
+        ensure(cycles.is_some_and(|cycles| cycles.max(self.instructions) <= END_OF_TIME), "the time")
     }
 }
 

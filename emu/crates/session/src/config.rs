@@ -46,6 +46,8 @@ pub struct Config {
     pub otp_file: Option<PathBuf>,
 
     pub engine: Engine,
+    /// Virtual time advances by the cycles that a Cortex-M55 or M85 is estimated to take.
+    pub cpu_timing: bool,
     pub scrutiny: Scrutiny,
     /// The findings that the user has silenced.
     pub allowed: Vec<Code>,

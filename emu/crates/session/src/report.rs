@@ -4,7 +4,9 @@ use std::path::Path;
 
 use emu_base::finding::Finding;
 use emu_base::json::{self, FORMAT};
+use emu_base::table::{count, percent};
 use emu_base::{Error, StopReason};
+use emu_machine::cpu::timing::{Cycles, Timing};
 use emu_machine::devices::ethos_u::EthosU;
 use emu_machine::machine::Stop;
 use emu_models::inference::Inference;
@@ -41,6 +43,42 @@ pub struct StopReport {
 pub struct CpuReport {
     pub instructions: u64,
     simulated_seconds: f64,
+    #[serde(flatten)]
+    pub estimate: Option<CyclesReport>,
+}
+
+/// Sleep is not among them.
+#[derive(Serialize)]
+pub struct CyclesReport {
+    pub cycles: u64,
+    cycles_by_cause: Cycles,
+    cycles_are_estimates: bool,
+}
+
+impl CyclesReport {
+    fn of(timing: &Timing) -> Self {
+        Self { cycles: timing.cycles().total(), cycles_by_cause: timing.cycles(), cycles_are_estimates: true }
+    }
+}
+
+impl Session {
+    /// For people: the estimated cycles, and the time of the core and the NPU together.
+    pub fn describe_estimate(&self) -> Option<String> {
+        let cycles = self.machine.timing()?.cycles();
+        let causes = Cycles::CAUSES.iter().zip(cycles.parts());
+        let causes: Vec<_> = causes.map(|(cause, part)| format!("{} {cause}", percent(part, cycles.total()))).collect();
+        let npu = self.machine.bus.devices::<EthosU>().next().map(EthosU::totals).filter(|totals| totals.jobs > 0);
+        let clock = self.clock();
+        Some(format!(
+            "estimated: {} CPU cycles ({}) for {} instructions{}; {:.3} ms in all at {} MHz",
+            count(cycles.total()),
+            causes.join(", "),
+            count(clock.instructions),
+            npu.map_or(String::new(), |totals| format!(", and {} NPU cycles", count(totals.active_cycles))),
+            1e3 * clock.seconds(),
+            clock.hz() as f64 / 1e6,
+        ))
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -95,7 +133,8 @@ impl Report {
         }
         let clock = session.clock();
         report.platform = Some(session.setup.platform.name.clone());
-        report.cpu = CpuReport { instructions: clock.instructions, simulated_seconds: clock.seconds() };
+        let estimate = session.machine.timing().map(CyclesReport::of);
+        report.cpu = CpuReport { instructions: clock.instructions, simulated_seconds: clock.seconds(), estimate };
         if let Some(npu) = session.machine.bus.devices::<EthosU>().next() {
             report.npu = NpuReport::new(npu.variant(), npu.totals());
         }

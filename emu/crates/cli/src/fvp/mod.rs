@@ -25,7 +25,7 @@ use emu_base::{Error, ErrorKind, files};
 use emu_machine::machine::{ExitRoute, Observer, Stop};
 use emu_session::config::LimitsConfig;
 use emu_session::outputs::{Outputs, PmuRecorder};
-use emu_session::{Session, Verdict};
+use emu_session::{Config, Session, Verdict};
 use judge::FvpJudge;
 use names::FvpModel;
 pub use names::of_program;
@@ -125,7 +125,7 @@ impl<'a> FvpRun<'a> {
                 format!("cannot load {}: only the GDB plug-in has a stand-in", plugin.display()),
             ));
         }
-        let config = settings.config(command_line);
+        let config = Config { cpu_timing: crate::environment::cpu_timing()?, ..settings.config(command_line) };
         if config.images.is_empty() && config.data.is_empty() {
             return Err(Error::usage("there is no firmware to run", "name an image with -a FILE"));
         }
@@ -160,6 +160,7 @@ impl<'a> FvpRun<'a> {
         }
         self.outputs.write(&self.session, &mut verdict, None);
         terminal::say_findings(verdict.take_new_findings());
+        terminal::say_estimate(&self.session);
         if !self.session.machine.bus.host.console.closed {
             self.print_ending(&verdict, started)?;
         }

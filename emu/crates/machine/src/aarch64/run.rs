@@ -80,7 +80,7 @@ impl Processor for AArch64 {
         let outcome = self.run_engine(slice, bus, observers);
         self.record_stretches();
         if let Some(flow) = &self.flow {
-            flow.deliver(self.clock.instructions, observers);
+            flow.deliver(self.clock.instructions, None, observers);
             flow.position.set(Some((self.pc as u32, self.sp() as u32)));
         }
         outcome

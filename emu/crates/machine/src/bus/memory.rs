@@ -231,6 +231,10 @@ impl Memory {
         !self.overwritten_code.is_empty()
     }
 
+    pub fn overwritten_code(&self) -> &[(Location, u32)] {
+        &self.overwritten_code
+    }
+
     pub fn take_overwritten_code(&mut self) -> Vec<(Location, u32)> {
         std::mem::take(&mut self.overwritten_code)
     }

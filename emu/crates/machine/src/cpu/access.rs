@@ -172,6 +172,7 @@ impl Cpu {
                 Ok(value | self.load_unprotected(bus, address.wrapping_add(index), Width::Byte, intent)? << (8 * index))
             });
         }
+        self.show_true_time(bus);
         let value = if PRIVATE_PERIPHERAL_BUS.contains(address) {
             self.read_system_register(bus, address, width, intent)
         } else {
@@ -193,6 +194,9 @@ impl Cpu {
         let ram = bus.memory.locate(address).map(|location| location.ram);
         if ram.is_some_and(|ram| bus.memory.spec(ram).read_only) {
             return self.bus_error(address);
+        }
+        if ram.is_none() {
+            self.show_true_time(bus);
         }
         let outcome = if let Some(bytes) = ram.and_then(|_| bus.memory.slice_mut(address, size)) {
             bytes.copy_from_slice(&value.to_le_bytes()[..size]);

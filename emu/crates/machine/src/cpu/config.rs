@@ -57,6 +57,10 @@ pub struct CoreConfig {
     pub trustzone: bool,
     pub extensions: Extensions,
     pub itm: bool,
+    /// These three matter only to the estimate of cycles.
+    pub icache_size: u32,
+    pub dcache_size: u32,
+    pub device_latency: u32,
 }
 
 #[cfg(test)]
@@ -79,6 +83,9 @@ impl Default for CoreConfig {
             trustzone: true,
             extensions: Extensions::ALL,
             itm: true,
+            icache_size: 1 << 10,
+            dcache_size: 1 << 10,
+            device_latency: 4,
         }
     }
 }

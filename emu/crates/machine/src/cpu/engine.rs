@@ -95,7 +95,15 @@ impl Executor {
     }
 
     /// Runs to the deadline or a trap.
+    #[inline]
     pub fn run(&mut self, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
+        cpu.open_tape();
+        let outcome = self.run_blocks(cpu, bus);
+        cpu.catch_up(bus);
+        outcome
+    }
+
+    fn run_blocks(&mut self, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
         self.blocks.drop_overwritten(&mut bus.memory);
         if let Accelerator::Jit(jit) = &mut self.accelerator {
             return jit.run(&mut self.blocks, cpu, bus);
@@ -107,7 +115,7 @@ impl Executor {
             }
             match &mut self.accelerator {
                 #[cfg(feature = "unicorn")]
-                Accelerator::Unicorn(unicorn) if cpu.flow.get().is_none() => {
+                Accelerator::Unicorn(unicorn) if cpu.flow.get().is_none() && !cpu.timing.is_on() => {
                     unicorn.run(cpu, bus, &mut self.blocks, id)?
                 }
                 _ => interp::run(cpu, bus, &self.blocks[id].insns)?,
@@ -126,6 +134,7 @@ impl Executor {
         mut after: impl FnMut(&Insn, bool, &mut Cpu, &mut Bus),
     ) -> Result<(), Trap> {
         self.blocks.drop_overwritten(&mut bus.memory);
+        cpu.open_tape();
         while cpu.clock.instructions < cpu.deadline {
             let id = self.blocks.at_pc(cpu, &mut bus.memory)?;
             if self.blocks[id].breakpoint && !pass_breakpoint {
@@ -136,6 +145,7 @@ impl Executor {
                 let executed = insn.condition == Condition::ALWAYS || cpu.flags.satisfy(insn.condition);
                 interp::run(cpu, bus, std::slice::from_ref(insn))?;
                 after(insn, executed, cpu, bus);
+                cpu.catch_up(bus);
                 if cpu.clock.instructions >= cpu.deadline {
                     break;
                 }

@@ -12,7 +12,13 @@ use crate::bus::{Bus, Width};
 pub(super) const SPECIAL_TARGETS: u32 = 0xFE00_0000;
 
 /// Runs `insns`, which start at the PC, to their end, a trap or the deadline.
+#[inline(always)]
 pub fn run(cpu: &mut Cpu, bus: &mut Bus, insns: &[Insn]) -> Result<(), Trap> {
+    if cpu.timing.is_on() { super::timing::tape::interpret(cpu, bus, insns) } else { run_untimed(cpu, bus, insns) }
+}
+
+/// The same, with nothing noted for the estimate of cycles.
+pub(super) fn run_untimed(cpu: &mut Cpu, bus: &mut Bus, insns: &[Insn]) -> Result<(), Trap> {
     match cpu.flow.get() {
         None => run_with(cpu, bus, insns, |_, _| {}),
         Some(flow) => super::recording::interpret(flow.zone_of(cpu.pc), cpu, bus, insns),

@@ -13,6 +13,7 @@ mod recording;
 mod saved;
 mod state;
 pub mod system;
+pub mod timing;
 mod trap;
 #[cfg(feature = "unicorn")]
 mod unicorn;

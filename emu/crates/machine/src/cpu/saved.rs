@@ -4,6 +4,7 @@ use emu_isa::ItState;
 use serde::{Deserialize, Serialize};
 
 use super::system::SystemState;
+use super::timing::{Timing, TimingState};
 use super::{Cpu, FpRegisters, LocalMonitor};
 use crate::{BadState, Clock, ensure};
 
@@ -20,6 +21,8 @@ pub struct CpuState {
     fp: FpRegisters,
     exclusive: Option<u32>,
     system: SystemState,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    timing: Option<TimingState>,
 }
 
 impl Cpu {
@@ -34,6 +37,7 @@ impl Cpu {
             fp: self.fp.clone(),
             exclusive: self.monitor.held(),
             system: self.save_system(),
+            timing: self.timing.get().map(Timing::save),
         }
     }
 
@@ -51,6 +55,8 @@ impl Cpu {
         self.thumb = state.thumb;
         self.fp = state.fp.clone();
         self.monitor = LocalMonitor::holding(state.exclusive);
-        self.load_system(&state.system)
+        self.load_system(&state.system)?;
+        let exceptions = self.exception_counts();
+        self.timing.0.as_mut().map_or(Ok(()), |timing| timing.load(state.timing.as_ref(), &state.clock, exceptions))
     }
 }

@@ -4,6 +4,7 @@ use emu_isa::{Condition, ItState, Reg};
 use serde::{Deserialize, Serialize};
 
 use super::system::System;
+use super::timing::TimingSlot;
 use super::{Access, CoreConfig, Variant};
 use crate::Clock;
 use crate::machine::flow::FlowSlot;
@@ -139,6 +140,8 @@ pub struct Cpu {
     pub access_log: Option<Vec<Access>>,
     /// Every change of flow is recorded here, if there is one. Compiled code points into it.
     pub flow: FlowSlot,
+    /// Compiled code points into this too.
+    pub timing: TimingSlot,
     pub config: CoreConfig,
     pub system: System,
 }
@@ -166,6 +169,7 @@ impl Cpu {
             monitor: LocalMonitor::OPEN,
             access_log: None,
             flow: FlowSlot::default(),
+            timing: TimingSlot::default(),
             system: System::new(&config),
             config,
         }

@@ -29,6 +29,7 @@ pub struct Fittings {
     pub allowed: Vec<Code>,
     /// No MPC, PPC or TCM gate blocks an access.
     pub disables_gating: bool,
+    pub estimates_cycles: bool,
 }
 
 impl Machine {
@@ -72,7 +73,11 @@ impl Machine {
                 bus.map_device(id, Span { first: base, last: base + (spec.place.size - 1) });
             }
         }
-        Self::new(platform.cpu.clone(), bus, fittings.engine, fittings.entry_point)
+        let mut machine = Self::new(platform.cpu.clone(), bus, fittings.engine, fittings.entry_point)?;
+        if fittings.estimates_cycles {
+            machine.estimate_cycles(&platform.memories)?;
+        }
+        Ok(machine)
     }
 }
 

@@ -19,7 +19,7 @@ pub enum Core {
     AArch64(Box<AArch64>),
 }
 
-/// How far a core may run before the run loop must look again. All three are instruction counts.
+/// How far a core may run before the run loop must look again. The first three are instruction counts.
 #[derive(Clone, Copy)]
 pub(crate) struct TimeSlice {
     /// A device or a timer is due here.
@@ -28,6 +28,8 @@ pub(crate) struct TimeSlice {
     pub limit: u64,
     /// The next tick is due here. A core may pass it, as long as it does so alike in every run.
     pub tick: u64,
+    /// The cycle at which a limit or the goal is reached.
+    pub last_cycle: u64,
     /// The run was started where the core stands, so a breakpoint there is passed.
     pub is_resuming: bool,
 }

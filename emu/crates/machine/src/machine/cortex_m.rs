@@ -102,6 +102,7 @@ impl Processor for CortexM {
         // What has been compiled so far records nothing, or into another flow.
         self.executor.blocks.clear();
         self.cpu.flow.0 = Some(flow);
+        self.cpu.timing.keep_ledger();
     }
 
     fn flow(&self) -> Option<&Flow> {
@@ -140,7 +141,12 @@ impl CortexM {
     }
 
     /// Interprets the slice, and shows each instruction to the idle probe and to the observers that want it.
-    fn run_stepping(&mut self, passes_breakpoint: bool, bus: &mut Bus, observers: Observers) -> Result<(), Trap> {
+    pub(super) fn run_stepping(
+        &mut self,
+        passes_breakpoint: bool,
+        bus: &mut Bus,
+        observers: Observers,
+    ) -> Result<(), Trap> {
         self.cpu.access_log = Some(Vec::new());
         let steppers = &mut steppers(observers);
         bus.signals.stepped = !steppers.is_empty();
@@ -169,11 +175,15 @@ impl CortexM {
         if observers.iter().any(|observer| observer.counts_steps()) {
             return Ok(());
         }
+        if self.cpu.timing.is_on() {
+            self.skip_timed_loop(period, next_change, slice, bus, observers);
+            return Ok(());
+        }
         let now = self.cpu.clock.instructions;
         let end = self.cpu.clock.instructions_at(next_change).min(slice.limit);
         let turns = end.saturating_sub(now + 1) / period;
-        if turns > 0 {
-            self.record_idle_turns(turns, period, bus, observers);
+        if turns > 0 && self.cpu.flow.get().is_some() {
+            self.run_idle_turn(turns, period, bus, observers);
         }
         self.cpu.clock.instructions = now + turns * period;
         bus.host.idle(turns * period, self.cpu.clock.hz());
@@ -183,6 +193,7 @@ impl CortexM {
     fn skip_polling_loop(&mut self, slice: TimeSlice, bus: &mut Bus, observers: Observers) {
         if bus.signals.attention
             || self.cpu.flow.get().is_some()
+            || self.cpu.timing.is_on()
             || observers.iter().any(|observer| observer.counts_steps())
         {
             return;
@@ -196,10 +207,11 @@ impl CortexM {
         }
     }
 
-    /// If the flow is recorded, one of the turns is run, and stands for all.
-    fn record_idle_turns(&mut self, turns: u64, period: u64, bus: &mut Bus, observers: Observers) {
-        let Some(flow) = self.cpu.flow.get() else { return };
-        flow.repeats.set(turns);
+    /// Runs one turn, which stands for all the `turns` in the flow.
+    pub(super) fn run_idle_turn(&mut self, turns: u64, period: u64, bus: &mut Bus, observers: Observers) {
+        if let Some(flow) = self.cpu.flow.get() {
+            flow.repeats.set(turns);
+        }
         self.cpu.deadline = self.cpu.clock.instructions + period;
         // The loop has just made the same turn twice, without a trap.
         self.executor.run_stepping(&mut self.cpu, bus, false, |_, _, _, _| {}).ok();
@@ -232,11 +244,13 @@ impl CortexM {
     /// Serves the semihosting call `insn`, and completes it.
     fn call_host(&mut self, insn: &Insn, bus: &mut Bus, observers: Observers) -> Result<(), Stop> {
         let cpu = &mut self.cpu;
+        cpu.show_true_time(bus);
         let answer = semihosting::call(bus, cpu.r[0], cpu.r[1], cpu.clock);
         bus.signals.take_cutoff()?;
         cpu.r[0] = answer;
         cpu.next_pc = insn.next_address();
         cpu.retire(insn.it_after);
+        cpu.catch_up(bus);
         report_step(insn, true, cpu, bus, &mut steppers(observers));
         // What follows an exit is never entered.
         let has_exited = matches!(bus.signals.stop, Some(Stop::Exit { .. }));
@@ -257,10 +271,11 @@ impl CortexM {
     }
 
     #[inline]
-    fn close_batch(&self, observers: Observers) {
+    pub(super) fn close_batch(&mut self, observers: Observers) {
         if let Some(flow) = self.cpu.flow.get() {
             flow.position.set(Some((self.cpu.pc, self.cpu.reg(Reg::SP))));
-            flow.deliver(self.cpu.clock.instructions, observers);
+            flow.deliver(self.cpu.clock.instructions, self.cpu.timing.slice_cycles(), observers);
+            self.cpu.timing.forget_slice();
         }
     }
 }

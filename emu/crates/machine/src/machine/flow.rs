@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 use super::Observers;
+use crate::cpu::timing::Cycles;
 use crate::identity::Identity;
 
 /// The most instructions in a slice that is recorded.
@@ -63,6 +64,8 @@ pub struct Batch<'a> {
     pub lowest_sp: u32,
     /// Above 1 for the turn of an idle loop, which stands for this many.
     pub repeats: u64,
+    /// Of each of its instructions, if they are estimated.
+    pub cycles: Option<&'a [Cycles]>,
 }
 
 impl Batch<'_> {
@@ -179,12 +182,13 @@ impl Flow {
     }
 
     /// Shows observers what is on the tape, up to the instruction count `end`, and empties it.
-    pub fn deliver(&self, end: u64, observers: Observers) {
+    pub fn deliver(&self, end: u64, cycles: Option<&[Cycles]>, observers: Observers) {
         let batch = Batch {
             words: &self.tape.borrow()[..self.length.take() as usize * RECORD_WORDS],
             counts: (self.start.replace(end) as u32, end as u32),
             lowest_sp: self.lowest_sp.replace(u32::MAX),
             repeats: self.repeats.replace(1),
+            cycles,
         };
         for observer in observers {
             observer.flow(&batch);

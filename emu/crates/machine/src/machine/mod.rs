@@ -12,6 +12,7 @@ mod random_tests;
 mod run;
 mod state;
 mod stop;
+mod timed;
 
 use std::collections::BTreeSet;
 

@@ -1,7 +1,7 @@
 //! The run loop of both cores: slices of instructions, with timers, exceptions, limits and observers in between.
 
 use super::core::with_processor;
-use super::{Core, Goal, Limits, Machine, Observers, Processor, Stop, TimeSlice};
+use super::{Core, CortexM, Goal, Limits, Machine, Observers, Processor, Stop, TimeSlice};
 use crate::Clock;
 use crate::bus::Event;
 use crate::clock::END_OF_TIME;
@@ -65,12 +65,21 @@ impl Machine {
             let clock = *self.clock();
             // Whatever is due, a slice has an instruction.
             let count_at = |cycle| clock.instructions_at(cycle).max(clock.instructions + 1);
-            let slice = TimeSlice {
-                event: self.next_event().map_or(u64::MAX, count_at),
+            let event = self.next_event();
+            let mut slice = TimeSlice {
+                event: event.map_or(u64::MAX, count_at),
                 limit: bounds.instructions.min(count_at(bounds.cycles)),
                 tick: count_at(self.next_tick),
+                last_cycle: bounds.cycles,
                 is_resuming: (clock.instructions, self.core.pc()) == start,
             };
+            if let Some(CortexM { cpu, .. }) = self.core.cortex_m_mut()
+                && cpu.timing.is_on()
+            {
+                let event = event.unwrap_or(u64::MAX).min(self.next_tick);
+                let end = cpu.plan_timed_slice(&mut self.bus, event, bounds.cycles).unwrap_or(slice.event);
+                slice = TimeSlice { event: end, limit: bounds.instructions, tick: u64::MAX, ..slice };
+            }
             with_processor!(&mut self.core, core => core.run_slice(slice, &mut self.bus, observers))?;
         }
     }

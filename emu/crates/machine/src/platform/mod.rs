@@ -82,6 +82,20 @@ pub struct MemorySpec {
     pub read_only: bool,
     /// The two words that it repeats until it is written.
     pub fill: [u32; 2],
+    pub timing: MemoryTiming,
+}
+
+/// What a memory costs the core, in its cycles, when those are estimated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MemoryTiming {
+    /// It is beside the caches, and not behind them.
+    pub is_tcm: bool,
+    /// How much longer a read takes than a hit in the cache.
+    pub latency: u32,
+    /// How long a write takes to leave the buffer.
+    pub write_latency: u32,
+    /// For each further doubleword of a burst.
+    pub beat: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

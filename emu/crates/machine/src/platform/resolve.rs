@@ -11,7 +11,7 @@ use super::overlay::Overlay;
 use super::schema::{CpuLayer, DeviceLayer, Field, Layer, MemoryLayer, NpuLayer};
 use super::source::Source;
 use super::values::{Parsed, Size};
-use super::{DeviceSpec, MemorySpec, NpuSpec, Placement, Platform};
+use super::{DeviceSpec, MemorySpec, MemoryTiming, NpuSpec, Placement, Platform};
 use crate::cpu::{CoreConfig, Extensions, MveLevel};
 use crate::devices::ethos_u::EthosU;
 use crate::devices::system_timers::{CounterView, SystemCounter, SystemTimer, SystemWatchdog};
@@ -19,6 +19,11 @@ use crate::devices::{DeviceModel, Gic, GivenOptions, ModelEntry};
 
 const PAGE: u32 = 4096;
 const MAX_ALIASES: usize = 8;
+const MAX_LATENCY: u32 = 10_000;
+/// Assumed, in cycles of the core.
+const USUAL_LATENCY: u32 = 6;
+/// As CCSIDR says.
+const USUAL_CACHE_SIZE: u32 = 32 << 10;
 /// The core keeps these addresses for its own registers.
 const PRIVATE_PERIPHERAL_BUS: Range<u64> = 0xE000_0000..0xE010_0000;
 
@@ -150,6 +155,10 @@ fn cpu(layer: &CpuLayer) -> Result<CoreConfig, Mistake> {
         address if address % 128 == 0 => Ok(address),
         _ => Err(Key("cpu", name).mistake("must be a multiple of 128")),
     };
+    let cache = |name, field| match or(field, Size(USUAL_CACHE_SIZE)) {
+        Size(bytes @ 0x1000..=0x1_0000) if bytes.is_power_of_two() => Ok(bytes),
+        _ => Err(Key("cpu", name).mistake("must be 4K, 8K, 16K, 32K or 64K")),
+    };
     let Some(Parsed(model)) = layer.core else {
         let problem = "is missing; set it, or start the file with `extends: corstone300`";
         return Err(Key("cpu", "core").mistake(problem));
@@ -174,6 +183,9 @@ fn cpu(layer: &CpuLayer) -> Result<CoreConfig, Mistake> {
         trustzone: or(layer.trustzone, true),
         extensions: extensions(layer)?,
         itm: true,
+        icache_size: cache("icache_size", layer.icache_size)?,
+        dcache_size: cache("dcache_size", layer.dcache_size)?,
+        device_latency: ranged("device_latency", layer.device_latency, USUAL_LATENCY, 0..=MAX_LATENCY)?,
     })
 }
 
@@ -292,6 +304,24 @@ fn memory(name: &str, layer: &MemoryLayer, default_fill: Option<&[Parsed<u32>]>)
             Some(&[Parsed(first), Parsed(second)]) => [first, second],
             Some(_) => return Err(key.mistake("needs a `fill` of one or two words")),
         },
+        timing: memory_timing(key, layer)?,
+    })
+}
+
+fn memory_timing(key: Key, layer: &MemoryLayer) -> Result<MemoryTiming, Mistake> {
+    let cycles = |name, field, default| match or(field, default) {
+        cycles @ ..=MAX_LATENCY => Ok(cycles),
+        cycles => {
+            Err(key.mistake(format_args!("has a `{name}` of {cycles} cycles, but at most {MAX_LATENCY} are allowed")))
+        }
+    };
+    let is_tcm = or(layer.tcm, matches!(key.1, "itcm" | "dtcm"));
+    let latency = cycles("latency", layer.latency, if is_tcm { 0 } else { USUAL_LATENCY })?;
+    Ok(MemoryTiming {
+        is_tcm,
+        latency,
+        write_latency: cycles("write_latency", layer.write_latency, latency.div_ceil(2))?,
+        beat: cycles("beat_cycles", layer.beat_cycles, 1)?,
     })
 }
 

@@ -53,6 +53,9 @@ layers! {
         trustzone: Field<bool>,
         fpu: Field<bool>,
         mve: Field<MveLevel>,
+        icache_size: Field<Size>,
+        dcache_size: Field<Size>,
+        device_latency: Field<u32>,
     }
 
     struct NpuLayer {
@@ -69,6 +72,10 @@ layers! {
         size: Field<Size>,
         npu: Field<bool>,
         read_only: Field<bool>,
+        tcm: Field<bool>,
+        latency: Field<u32>,
+        write_latency: Field<u32>,
+        beat_cycles: Field<u32>,
         fill: Option<List<u32>>,
     }
 

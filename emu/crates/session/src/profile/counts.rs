@@ -2,6 +2,7 @@
 //!
 //! An instruction runs as often as the one before it, plus the arrivals at it and less the departures just before it.
 
+use emu_machine::cpu::timing::{Cycles, InstructionCycles, Ledger};
 use rustc_hash::FxHashMap;
 
 use super::target::Target;
@@ -25,6 +26,25 @@ pub struct Executed {
     pub address: u32,
     pub times: u64,
     pub is_vector: bool,
+    pub estimate: Option<InstructionCycles>,
+}
+
+/// What some instructions add up to.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    pub instructions: u64,
+    pub cycles: Option<Cycles>,
+}
+
+impl Tally {
+    pub fn add(&mut self, executed: &[Executed]) {
+        for each in executed {
+            self.instructions += each.times;
+            if let Some(estimate) = each.estimate {
+                *self.cycles.get_or_insert_default() += estimate.cycles;
+            }
+        }
+    }
 }
 
 impl Edges {
@@ -55,7 +75,7 @@ impl Edges {
     }
 
     /// The instructions that ran, by rising address. Every arrival must have had its departure.
-    pub fn executed(&mut self, target: &Target) -> Vec<Executed> {
+    pub fn executed(&mut self, target: &Target, ledger: Option<&Ledger>) -> Vec<Executed> {
         for index in 0..RECENT {
             self.replace_recent(index, (0, 0, 0));
         }
@@ -67,7 +87,8 @@ impl Edges {
             times = times.wrapping_add(change);
             while times != 0 && address < end {
                 let Some(instruction) = target.instruction_at(address) else { break };
-                executed.push(Executed { address, times, is_vector: instruction.is_vector });
+                let estimate = ledger.and_then(|ledger| ledger.instructions.get(&address).copied());
+                executed.push(Executed { address, times, is_vector: instruction.is_vector, estimate });
                 address = address.saturating_add(instruction.size);
             }
         }

@@ -1,5 +1,8 @@
 //! The `profile` part of a report. Fields are only ever added, and `emu compare` reads them back.
+//!
+//! The core's cycles are estimates, and are there only if they were asked for.
 
+use emu_machine::cpu::timing::Cycles;
 use emu_models::operations::BeatsReport;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Figures {
     pub helium_instructions: u64,
     pub phases: Vec<PhaseFigures>,
-    /// Those that ran, with the most instructions of their own first.
+    /// Those that ran, with the most cycles, or else instructions, of their own first.
     pub functions: Vec<FunctionFigures>,
     /// False if there were too many chains of calls, so that some totals lack their deepest callees.
     pub totals_are_complete: bool,
@@ -20,6 +23,16 @@ pub struct Figures {
     pub sizes: Sizes,
     pub npu_jobs: Vec<JobFigures>,
     pub outputs: OutputDigests,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub savings: Vec<SavingFigures>,
+}
+
+/// Cycles that a small change may win back.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavingFigures {
+    pub kind: String,
+    pub cycles: u64,
+    pub advice: String,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,6 +41,13 @@ pub struct PhaseFigures {
     pub instructions: u64,
     /// An estimate, for the jobs that started in it.
     pub npu_cycles: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles_by_cause: Option<Cycles>,
+    /// Its virtual time: the cycles, and the sleep in which the core waits for the NPU or anything else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub milliseconds: Option<f64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -42,6 +62,27 @@ pub struct FunctionFigures {
     pub callees: Vec<CalleeFigures>,
     pub inlined: Vec<InlinedFigures>,
     pub lines: Vec<LineFigures>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_cycles: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total_cycles: Option<u64>,
+    /// Of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles_by_cause: Option<Cycles>,
+    /// Only if it was to be annotated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listing: Vec<InstructionFigures>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct InstructionFigures {
+    pub address: u32,
+    pub text: String,
+    pub runs: u64,
+    pub cycles: u64,
+    pub cycles_by_cause: Cycles,
+    /// Whether its row of the core's table is `documented`, `measured` or `assumed`.
+    pub rule: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,6 +97,8 @@ pub struct InlinedFigures {
     /// Outermost first.
     pub frames: Vec<String>,
     pub instructions: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,6 +106,10 @@ pub struct LineFigures {
     pub file: String,
     pub line: u32,
     pub instructions: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles_by_cause: Option<Cycles>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -78,6 +125,8 @@ pub struct ThreadFigures {
     pub name: String,
     /// Without those of handlers.
     pub instructions: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

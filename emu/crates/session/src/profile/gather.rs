@@ -4,16 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use emu_base::finding::{Code, Finding};
+use emu_machine::cpu::timing::Timing;
 
-use super::counts::Executed;
+use super::counts::{Executed, Tally};
 use super::figures::{CalleeFigures, Figures, FunctionFigures, OutputDigests};
 use super::follow::timeline::{Timeline, Track};
-use super::follow::tree::{MAX_DEPTH, MAX_NODES, ROOT, Tree};
+use super::follow::tree::{CallNode, MAX_DEPTH, MAX_NODES, ROOT, Tree};
 use super::program::{FunctionId, Program, UNNAMED};
 use super::source::{self, Coverage};
 use super::target::Target;
 use super::threads::ThreadLog;
-use super::{Profiler, memory};
+use super::{Profiler, annotate, memory, savings};
 use emu_models::operations::Layers;
 
 /// What to work out besides the counts of functions. Reading debug information can take longer than a short run.
@@ -37,6 +38,20 @@ pub struct Profile {
     pub(super) cycles: u64,
     pub(super) clock_hz: u64,
     pub(super) coverage: Coverage,
+    /// The functions that were to be annotated, but never ran.
+    pub(super) idle_functions: Vec<String>,
+}
+
+impl Profile {
+    /// Of the whole run, without sleep.
+    pub fn estimated_cycles(&self) -> Option<u64> {
+        self.figures.phases.iter().map(|phase| phase.cycles).sum()
+    }
+
+    /// What flame graphs show of a node.
+    pub(super) fn weight(&self) -> fn(&CallNode) -> u64 {
+        if self.estimated_cycles().is_some() { |node| node.cycles } else { |node| node.instructions }
+    }
 }
 
 impl Profiler {
@@ -56,8 +71,9 @@ impl Profiler {
         for node in &tree.nodes {
             names.entry(node.function).or_insert_with(|| program.functions[node.function as usize].name());
         }
-        let mut functions = call_figures(tree, &names);
-        let executed = by_function(self.edges.executed(target), program);
+        let ledger = target.machine.timing().and_then(Timing::ledger);
+        let mut functions = call_figures(tree, &names, ledger.is_some());
+        let executed = by_function(self.edges.executed(target, ledger.as_ref()), program);
         let mut coverage = Coverage::new();
         for (id, function) in (0..).zip(&program.functions) {
             let executed = executed.get(&id).map_or(&[][..], Vec::as_slice);
@@ -65,6 +81,12 @@ impl Profiler {
                 figures.address = function.symbol.as_ref().map(|symbol| symbol.address);
                 figures.helium_instructions =
                     executed.iter().filter(|each| each.is_vector).map(|each| each.times).sum();
+                let mut own = Tally::default();
+                own.add(executed);
+                figures.cycles_by_cause = own.cycles;
+                if self.annotated.contains(&id) {
+                    figures.listing = annotate::listing(executed);
+                }
                 if detail.lines {
                     source::add_lines(figures, function, executed, firmware);
                 }
@@ -75,7 +97,9 @@ impl Profiler {
             }
         }
         let mut functions: Vec<_> = functions.into_values().collect();
-        functions.sort_by_key(|function| Reverse(function.self_instructions));
+        functions.sort_by_key(|function| Reverse((function.self_cycles, function.self_instructions)));
+        let uses_npu = self.phases.iter().any(|phase| phase.npu_cycles > 0);
+        let savings = ledger.map(|ledger| savings::find(&ledger, &functions, firmware, uses_npu)).unwrap_or_default();
 
         let mut figures = Figures {
             helium_instructions: functions.iter().map(|function| function.helium_instructions).sum(),
@@ -88,9 +112,12 @@ impl Profiler {
             threads: Vec::new(),
             npu_jobs: self.jobs.figures(mac_units, &detail.layers),
             outputs,
+            savings,
         };
-        figures.threads = threads.name(&mut figures.stacks, &self.instructions_by_stack);
+        figures.threads = threads.name(&mut figures.stacks, &self.work_by_stack, target.machine.timing().is_some());
+        let idle = self.annotated.iter().filter(|id| !executed.contains_key(id));
         Profile {
+            idle_functions: idle.map(|id| program.functions[*id as usize].name()).collect(),
             warnings: self.warnings(&figures, detail, &coverage),
             instructions: figures.phases.iter().map(|phase| phase.instructions).sum(),
             tracks: track_names(&self.timeline, &figures, target),
@@ -131,14 +158,23 @@ impl Profiler {
 }
 
 /// The functions that ran an instruction, with what the tree says of them.
-fn call_figures(tree: &Tree, names: &BTreeMap<FunctionId, String>) -> BTreeMap<FunctionId, FunctionFigures> {
+fn call_figures(
+    tree: &Tree,
+    names: &BTreeMap<FunctionId, String>,
+    is_timed: bool,
+) -> BTreeMap<FunctionId, FunctionFigures> {
     let mut functions = BTreeMap::<_, FunctionFigures>::new();
     let mut callees = BTreeMap::<_, u64>::new();
-    for (node, total) in tree.nodes.iter().zip(tree.totals()).skip(1).filter(|(_, total)| *total > 0) {
+    let totals = tree.totals(|node| node.instructions).into_iter().zip(tree.totals(|node| node.cycles));
+    for (node, (total, total_cycles)) in tree.nodes.iter().zip(totals).skip(1).filter(|(_, (total, _))| *total > 0) {
         let named = || FunctionFigures { name: names[&node.function].clone(), ..FunctionFigures::default() };
         let figures = functions.entry(node.function).or_insert_with(named);
         figures.calls += node.calls;
         figures.self_instructions += node.instructions;
+        if is_timed {
+            *figures.self_cycles.get_or_insert(0) += node.cycles;
+            *figures.total_cycles.get_or_insert(0) += if node.is_recursive { 0 } else { total_cycles };
+        }
         if !node.is_recursive {
             figures.total_instructions += total;
             if node.parent != ROOT {

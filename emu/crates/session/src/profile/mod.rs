@@ -1,4 +1,4 @@
-//! Where a run's instructions and memory went.
+//! Where a run's instructions, cycles and memory went.
 //!
 //! - [`Profiler`] follows a [`emu_machine::machine::flow::Flow`] while the firmware runs.
 //! - [`Profile`] is what it found, with the firmware's names; its [`Figures`] are what reports hold.
@@ -6,6 +6,7 @@
 //!
 //! Only `target` knows a core.
 
+mod annotate;
 mod compare;
 mod counts;
 mod figures;
@@ -14,6 +15,7 @@ mod gather;
 mod memory;
 mod npu;
 mod program;
+mod savings;
 mod session;
 pub mod show;
 mod source;

@@ -85,7 +85,8 @@ impl Program {
         }
 
         program.phases.push(if main.is_some() || !phases.is_empty() { "start-up" } else { "run" }.to_owned());
-        let starts = phases.iter().map(|phase| program.functions_called(&phase.symbol, firmware));
+        let starts =
+            phases.iter().map(|phase| program.functions_called(&phase.symbol, "no phase can begin at", firmware));
         let starts = starts.collect::<Result<Vec<_>, _>>()?;
         if let Some(main) = main.filter(|main| !starts.iter().flatten().any(|id| id == main)) {
             program.begin_phase("main", &[main])?;
@@ -117,14 +118,19 @@ impl Program {
         (id != UNNAMED && offset == 0).then_some(id)
     }
 
-    /// Overloads and static functions can share a name.
-    fn functions_called(&self, name: &str, firmware: &FirmwareInfo) -> Result<Vec<FunctionId>, Error> {
+    /// Overloads and static functions can share a name. If there is none, the error starts with `refusal`.
+    pub fn functions_called(
+        &self,
+        name: &str,
+        refusal: &str,
+        firmware: &FirmwareInfo,
+    ) -> Result<Vec<FunctionId>, Error> {
         let symbols = firmware.images().flat_map(|image| image.symbols().matching(name));
         let found: Vec<_> = symbols.filter_map(|symbol| self.entered_at(symbol.address)).collect();
         if found.is_empty() {
             let names = self.functions.iter().filter_map(|function| Some(function.symbol.as_ref()?.name.as_str()));
             let help = units::did_you_mean(name, names) + "a function that was inlined has no symbol: mark it noinline";
-            return Err(Error::usage(format!("no phase can begin at `{name}`: it is not a function"), help));
+            return Err(Error::usage(format!("{refusal} `{name}`: it is not a function"), help));
         }
         Ok(found)
     }

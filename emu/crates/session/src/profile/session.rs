@@ -43,7 +43,14 @@ impl Session {
         drop(firmware);
         self.checks.thread_log = has_kernel.then(ThreadLog::default);
         self.record_npu(Recording::Operations);
-        Ok(Profiler::new(program))
+        Ok(Profiler::new(program, self.machine.timing().is_some(), self.clock().hz()))
+    }
+
+    /// Has the profile list the instructions of the functions called `name`. Cycles must be estimated.
+    pub fn annotate(&self, profiler: &mut Profiler, name: &str) -> Result<(), Error> {
+        let functions = profiler.program.functions_called(name, "cannot annotate", &self.firmware())?;
+        profiler.annotated.extend(functions);
+        Ok(())
     }
 
     /// Adds the profile's warnings to the verdict. The profile holds a digest of each of the `dumps`.

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::counts::Executed;
+use emu_machine::cpu::timing::Cycles;
+
+use super::counts::{Executed, Tally};
 use super::figures::{FunctionFigures, InlinedFigures, LineFigures};
 use super::program::Function;
 use crate::diagnose::FirmwareInfo;
@@ -33,24 +35,29 @@ fn stretches<'a>(
 }
 
 pub fn add_lines(figures: &mut FunctionFigures, function: &Function, executed: &[Executed], firmware: &FirmwareInfo) {
-    let mut lines = BTreeMap::<_, u64>::new();
-    let mut inlined = BTreeMap::<Vec<String>, u64>::new();
+    let mut lines = BTreeMap::<_, Tally>::new();
+    let mut inlined = BTreeMap::<Vec<String>, Tally>::new();
     for (SourceLine { file, line }, ran) in stretches(function, executed, firmware) {
         let Some(first) = ran.first() else { continue };
-        let instructions: u64 = ran.iter().map(|each| each.times).sum();
-        *lines.entry((file, line)).or_default() += instructions;
+        lines.entry((file, line)).or_default().add(ran);
         let frames = firmware.frames_at(first.address).into_iter().rev().skip(1);
         let frames: Vec<_> = frames.map(|frame| frame.function.unwrap_or("[unnamed]".into())).collect();
         if !frames.is_empty() {
-            *inlined.entry(frames).or_default() += instructions;
+            inlined.entry(frames).or_default().add(ran);
         }
     }
-    figures.lines.extend(lines.into_iter().map(|((file, line), instructions)| LineFigures {
+    figures.lines.extend(lines.into_iter().map(|((file, line), Tally { instructions, cycles })| LineFigures {
         file,
         line,
         instructions,
+        cycles: cycles.map(Cycles::total),
+        cycles_by_cause: cycles,
     }));
-    figures.inlined.extend(inlined.into_iter().map(|(frames, instructions)| InlinedFigures { frames, instructions }));
+    figures.inlined.extend(inlined.into_iter().map(|(frames, Tally { instructions, cycles })| InlinedFigures {
+        frames,
+        instructions,
+        cycles: cycles.map(Cycles::total),
+    }));
     figures.inlined.sort_by_key(|chain| Reverse(chain.instructions));
 }
 

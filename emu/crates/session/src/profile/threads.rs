@@ -44,18 +44,21 @@ impl ThreadLog {
         self.seen.iter().filter(|(_, sp)| used.contains(&(*sp).into())).map(|(thread, _)| thread).collect()
     }
 
-    /// Renames the threads' stacks, and sums the `instructions` that ran on each by thread.
-    pub(super) fn name(&self, stacks: &mut [StackFigures], instructions: &[u64]) -> Vec<ThreadFigures> {
+    /// Renames the threads' stacks, and sums the instructions and the cycles of the `work` on each by thread.
+    pub(super) fn name(&self, stacks: &mut [StackFigures], work: &[(u64, u64)], is_timed: bool) -> Vec<ThreadFigures> {
         let mut figures: Vec<ThreadFigures> = Vec::new();
-        for (stack, &instructions) in stacks.iter_mut().zip(instructions) {
+        for (stack, &(instructions, cycles)) in stacks.iter_mut().zip(work) {
             let threads = self.on(stack);
             let Some(first) = threads.first() else { continue };
             let name = names_of(&threads);
             stack.name = format!("thread {name}");
             stack.size = first.stack().map(|own| own.len() as u64).or(stack.size);
             match figures.iter_mut().find(|known| known.name == name) {
-                Some(known) => known.instructions += instructions,
-                None => figures.push(ThreadFigures { name, instructions }),
+                Some(known) => {
+                    known.instructions += instructions;
+                    known.cycles = known.cycles.map(|sum| sum + cycles);
+                }
+                None => figures.push(ThreadFigures { name, instructions, cycles: is_timed.then_some(cycles) }),
             }
         }
         figures.sort_by_key(|thread| Reverse(thread.instructions));

@@ -36,6 +36,7 @@ pub fn fittings(config: &Config, setup: &Setup) -> Result<Fittings, Error> {
         uarts,
         entry_point: setup.images[0].entry.unwrap_or(0),
         disables_gating: config.disables_gating,
+        estimates_cycles: config.cpu_timing,
         allowed: config.allowed.clone(),
     })
 }

@@ -23,6 +23,7 @@ use region::{Compiled, EntryKey};
 use regions::{Regions, entry_key};
 
 use super::blocks::{BlockId, Blocks};
+use super::timing::tape::Tape;
 use super::{Cpu, Trap, interp};
 use crate::bus::Bus;
 use crate::identity::Identity;
@@ -92,6 +93,8 @@ pub struct Jit {
     memory: Option<Identity>,
     /// The flow that the regions record to. They hold addresses in it, so they run with no other.
     flow: Option<Identity>,
+    /// The same for the tape of the estimate of cycles.
+    tape: Option<Identity>,
     pub statistics: Statistics,
 }
 
@@ -115,6 +118,7 @@ impl Jit {
             generation: 0,
             memory: None,
             flow: None,
+            tape: None,
             statistics: Statistics::default(),
         }
     }
@@ -123,8 +127,10 @@ impl Jit {
     pub fn run(&mut self, blocks: &mut Blocks, cpu: &mut Cpu, bus: &mut Bus) -> Result<(), Trap> {
         let memory = bus.memory.identity();
         assert!(*self.memory.get_or_insert(memory) == memory, "the code is for another memory");
-        if self.flow != cpu.flow.identity() {
-            self.flow = cpu.flow.identity();
+        assert!(cpu.timing.tape().is_none_or(|tape| tape.covers(cpu)), "the slice is longer than the tape");
+        let tape = cpu.timing.tape().map(Tape::identity);
+        if (self.flow, self.tape) != (cpu.flow.identity(), tape) {
+            (self.flow, self.tape) = (cpu.flow.identity(), tape);
             blocks.clear();
         }
         self.follow_blocks(blocks, bus);
@@ -230,7 +236,7 @@ impl Jit {
             went_to = Some(cpu.pc);
         }
         self.statistics.quick_blocks += 1;
-        if let Err(refusal) = quick.compile(id, &mut blocks[id], went_to) {
+        if let Err(refusal) = quick.compile(id, &mut blocks[id], went_to, cpu.timing.is_on()) {
             self.handle_refusal(refusal, blocks, bus);
         }
         Ok(())

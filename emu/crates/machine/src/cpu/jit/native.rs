@@ -55,8 +55,8 @@ type Trampoline = unsafe extern "C" fn(*mut Cpu, usize, i64, usize) -> u64;
 /// # Safety
 /// - `trampoline` comes from `compile_trampoline`, and `entry` is the address of a region's code.
 /// - That region, every region in the link table and the table itself stay alive for the call.
-/// - Those regions were compiled for this `frame`, this `bus`'s memory and this `cpu`'s flow, whose addresses they
-///   hold, and that memory still has their site windows.
+/// - Those regions were compiled for this `frame`, this `bus`'s memory and this `cpu`'s flow and tape, whose addresses
+///   they hold, and that memory still has their site windows. The tape covers the core's deadline.
 pub(super) unsafe fn enter(
     trampoline: &HostCode,
     entry: usize,
@@ -71,8 +71,8 @@ pub(super) unsafe fn enter(
     std::ptr::from_mut(frame).expose_provenance();
     // SAFETY: `compile_trampoline` made a C function with this signature, and the mapping is executable.
     let call = unsafe { std::mem::transmute::<*const u8, Trampoline>(trampoline.0.as_ptr()) };
-    // SAFETY: the caller vouches for the regions. They touch only `cpu`, its flow, `frame`, the link table, and guest
-    // RAM inside windows that `bus` holds open.
+    // SAFETY: the caller vouches for the regions. They touch only `cpu`, its flow and tape, `frame`, the link table,
+    // and guest RAM inside windows that `bus` holds open.
     unsafe { call(cpu, sites, remaining, entry) }
 }
 

@@ -10,6 +10,7 @@ use super::lower::Recording;
 use super::region::{Hint, Mode};
 use crate::bus::Memory;
 use crate::cpu::blocks::{BlockId, BlockKey, Blocks, Insn};
+use crate::cpu::timing::tape::Tape;
 use crate::cpu::{Cpu, ItState, Variant};
 
 /// The compiler takes the hottest of these that fit a region.
@@ -46,6 +47,8 @@ pub struct Plan {
     pub first_site: u32,
     pub addresses: Addresses,
     pub recording: Option<Recording>,
+    /// The host address of the tape, if cycles are estimated.
+    pub tape: Option<usize>,
 }
 
 /// Where the block that ends in `last` may go on, as far as the code tells. A call goes on after itself too.
@@ -131,6 +134,7 @@ impl Plan {
             first_site,
             addresses,
             recording,
+            tape: cpu.timing.tape().map(Tape::address),
         }
     }
 }

@@ -83,7 +83,7 @@ impl Regions {
         let tools = self.tools.as_ref()?;
         // SAFETY: the cache links only regions that it owns, and unlinks them before it drops them or their site
         // windows. `plan` gave each this frame and this link table, which never move. `Jit::run` has checked the
-        // memory and the flow.
+        // memory, the flow and the tape.
         let exit = unsafe { native::enter(&tools.trampoline, code, &mut self.frame, cpu, bus) };
         Some(self.take_exit(exit, cpu, bus))
     }

@@ -6,6 +6,7 @@ use super::bank::bits_if;
 use crate::bus::Ramp;
 use crate::clock::END_OF_TIME;
 use crate::cpu::Cpu;
+use crate::cpu::timing::{Events, Timing};
 use crate::{BadState, Clock, ensure};
 
 pub const DWT_CTRL: u32 = 0xE000_1000;
@@ -39,6 +40,8 @@ const CTRL_FREEZE: u32 = 1 << 9;
 /// FZO, with DP and TRO. Those change nothing, as counting is never prohibited and there is no trace.
 const CTRL_OPTIONS: u32 = CTRL_FREEZE | 1 << 5 | 1 << 11;
 const DWT_CYCCNTENA: u32 = 1 << 0;
+/// While cycles are estimated, an overflow is looked for at the earliest that it could come, and then again.
+const MOST_EVENTS_A_CYCLE: u64 = 3;
 
 mod event {
     pub const SW_INCR: u16 = 0x00;
@@ -48,6 +51,21 @@ mod event {
     pub const CPU_CYCLES: u16 = 0x11;
     /// Counts the overflows of the even counter below.
     pub const CHAIN: u16 = 0x1E;
+
+    // These count only while cycles are estimated.
+    pub const L1I_CACHE_REFILL: u16 = 0x01;
+    pub const L1D_CACHE_REFILL: u16 = 0x03;
+    pub const L1D_CACHE: u16 = 0x04;
+    pub const BR_MIS_PRED: u16 = 0x10;
+    pub const BR_PRED: u16 = 0x12;
+    pub const L1D_CACHE_WB: u16 = 0x15;
+    pub const BR_RETIRED: u16 = 0x21;
+    pub const BR_MIS_PRED_RETIRED: u16 = 0x22;
+    pub const STALL_FRONTEND: u16 = 0x23;
+    pub const STALL_BACKEND: u16 = 0x24;
+    pub const LL_CACHE_MISS_RD: u16 = 0x37;
+    pub const L1D_CACHE_MISS_RD: u16 = 0x39;
+    pub const STALL: u16 = 0x3C;
 }
 
 /// Totals of what can be counted.
@@ -57,16 +75,37 @@ pub struct EventTotals {
     instructions: u64,
     exceptions_taken: u64,
     exception_returns: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    estimated: Option<Events>,
 }
 
 impl EventTotals {
-    fn of(self, event: u16) -> u64 {
+    fn estimate_of(&self, event: u16) -> Option<u64> {
+        let Events { cycles, caches, branches, missed_branches } = self.estimated.as_ref()?;
+        let frontend = cycles.branch.wrapping_add(cycles.fetch);
+        let backend = cycles.dependency.wrapping_add(cycles.data);
+        Some(match event {
+            event::L1I_CACHE_REFILL => caches.instruction_refills,
+            event::L1D_CACHE_REFILL => caches.data_refills,
+            event::L1D_CACHE => caches.data_accesses,
+            event::L1D_CACHE_WB => caches.write_backs,
+            event::LL_CACHE_MISS_RD | event::L1D_CACHE_MISS_RD => caches.data_read_misses,
+            event::BR_PRED | event::BR_RETIRED => *branches,
+            event::BR_MIS_PRED | event::BR_MIS_PRED_RETIRED => *missed_branches,
+            event::STALL_FRONTEND => frontend,
+            event::STALL_BACKEND => backend,
+            event::STALL => frontend.wrapping_add(backend),
+            _ => return None,
+        })
+    }
+
+    fn of(&self, event: u16) -> u64 {
         match event {
             event::INST_RETIRED => self.instructions,
             event::EXC_TAKEN => self.exceptions_taken,
             event::EXC_RETURN => self.exception_returns,
             event::CPU_CYCLES => self.cycles,
-            _ => 0,
+            _ => self.estimate_of(event).unwrap_or(0),
         }
     }
 }
@@ -79,6 +118,7 @@ impl Cpu {
             instructions: self.clock.instructions,
             exceptions_taken,
             exception_returns,
+            estimated: self.timing.get().map(Timing::events),
         }
     }
 }
@@ -152,7 +192,7 @@ impl Counters {
             self.cycles = total as u32;
             overflows = bits_if(total >> 32 != 0, CYCLES);
         }
-        self.count(overflows, |_, event| progress.of(event) - before.of(event))
+        self.count(overflows, |_, event| progress.of(event).saturating_sub(before.of(event)))
     }
 
     /// Adds what `amount` gives for a counter and its event. Returns whether an overflow raised the interrupt.
@@ -187,13 +227,19 @@ impl Counters {
         let until_overflow = |index: usize| {
             let left = |index: usize| 0x1_0000 - u64::from(current.counts[index]);
             let steady = |index: usize| {
-                self.events[index] == event::CPU_CYCLES || (awake && self.events[index] == event::INST_RETIRED)
+                let event = self.events[index];
+                event == event::CPU_CYCLES
+                    || (awake && (event == event::INST_RETIRED || progress.estimate_of(event).is_some()))
+            };
+            let cycles_for = |index: usize, events: u64| match progress.estimated {
+                Some(_) if self.events[index] != event::CPU_CYCLES => events.div_ceil(MOST_EVENTS_A_CYCLE),
+                _ => events,
             };
             if self.events[index] == event::CHAIN && index % 2 == 1 {
                 let fed = self.running() >> (index - 1) & 1 == 1 && steady(index - 1);
-                return fed.then(|| left(index - 1) + ((left(index) - 1) << 16));
+                return fed.then(|| cycles_for(index - 1, left(index - 1) + ((left(index) - 1) << 16)));
             }
-            steady(index).then(|| left(index))
+            steady(index).then(|| cycles_for(index, left(index)))
         };
         let events = (0..COUNTERS).filter(|index| armed >> index & 1 == 1).filter_map(until_overflow);
         let cycles = (armed & CYCLES != 0).then(|| (1 << 32) - u64::from(current.cycles));
@@ -230,9 +276,10 @@ impl Counters {
     }
 
     /// The event that this write selects, if it is one that never happens here.
-    pub fn uncounted_event(address: u32, value: u32) -> Option<u16> {
+    pub fn uncounted_event(address: u32, value: u32, progress: EventTotals) -> Option<u16> {
         use event::*;
-        let counted = matches!(value as u16, SW_INCR | INST_RETIRED | EXC_TAKEN | EXC_RETURN | CPU_CYCLES | CHAIN);
+        let counted = matches!(value as u16, SW_INCR | INST_RETIRED | EXC_TAKEN | EXC_RETURN | CPU_CYCLES | CHAIN)
+            || progress.estimate_of(value as u16).is_some();
         ((EVTYPER..=LAST_EVTYPER).contains(&address) && !counted).then_some(value as u16)
     }
 

@@ -1,6 +1,6 @@
 //! Exceptions, protection and the core's own registers, after the Armv8-M Architecture Reference Manual (DDI 0553).
 //!
-//! Left out: caches (their maintenance does nothing), halting debug, trace packets, and imprecise or interrupted instructions:
+//! Left out: caches (only `timing` keeps their tags), halting debug, trace packets, and imprecise or interrupted instructions:
 //! every fault is precise, and an instruction is never left half done for an interrupt.
 
 mod bank;
@@ -30,6 +30,7 @@ mod systick;
 mod tcm_gates;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod trustzone;
 mod unstack;
 
@@ -50,6 +51,7 @@ use mpu::Mpu;
 pub use nvic::number;
 use nvic::{Exception, Nvic};
 pub use pacbti::is_landing_pad;
+pub(in crate::cpu) use protection::narrow;
 pub use reasons::{MpuRule, NumberedRegion, Obstacle, Reason, ReturnRule, SauRule, StackLimit, Waiting};
 use registers::{Scb, StoredRegisters, ccr};
 use sau::Sau;
@@ -196,6 +198,7 @@ impl Cpu {
             self.lock_up_on_vector(Fault { cause: Cause::VectorTableRead, address: table });
         }
         self.refresh();
+        self.reset_timing();
     }
 
     /// Called between slices, so it must be quick when there is nothing to do. Brings SysTick and the counters up to now,
@@ -252,9 +255,11 @@ impl Cpu {
         let [secure, non_secure] =
             Security::BOTH.map(|bank| unless_pending(number::SYSTICK, bank, system.systick[bank].next_interrupt()));
         let is_awake = system.state == State::Running;
-        let overflow = system.counters.next_interrupt(self.progress(), is_awake);
+        // With estimated cycles these are forecasts, which must not move whenever the run pauses.
+        let steady = |time: u64| if self.timing.is_on() && is_awake { system.timers_due } else { time };
+        let overflow = system.counters.next_interrupt(self.progress(), is_awake).map(steady);
         let monitor = unless_pending(number::DEBUG_MONITOR, Security::Secure, overflow);
-        let freeze = system.counters.next_freeze(self.progress(), is_awake);
+        let freeze = system.counters.next_freeze(self.progress(), is_awake).map(steady);
         let times = [secure, non_secure, monitor, freeze, system.next_cycle_watchpoint()];
         times.into_iter().flatten().min().map(|time| time.max(self.clock.cycles() + 1))
     }

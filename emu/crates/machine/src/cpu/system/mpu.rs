@@ -6,6 +6,7 @@ use super::protection::{Rights, narrow};
 use super::reasons::{MpuRule, NumberedRegion};
 use crate::bus::{Direction, Span};
 use crate::cpu::access::PRIVATE_PERIPHERAL_BUS;
+use crate::cpu::timing::RegionAttributes;
 
 const CTRL_ENABLE: u32 = 1 << 0;
 const CTRL_HFNMIENA: u32 = 1 << 1;
@@ -152,10 +153,23 @@ impl Mpu {
     /// The MAIR byte for `address`, if a region gives it one. These cores never cache shareable memory.
     pub fn attributes(&self, address: u32, rights: Rights) -> Option<u8> {
         const NON_CACHEABLE: u8 = 0x44;
-        let region = &self.regions[usize::from(self.check(address, rights).region?)];
-        let index = region.rlar as usize >> 1 & 7;
-        let is_shareable = region.rbar >> 3 & 3 != 0;
-        Some(if is_shareable { NON_CACHEABLE } else { self.mair[index / 4].to_le_bytes()[index % 4] })
+        let region = self.attributes_of(&self.regions[usize::from(self.check(address, rights).region?)]);
+        Some(if region.is_shareable { NON_CACHEABLE } else { region.attributes })
+    }
+
+    /// Of the regions that are in force.
+    pub fn region_attributes(&self) -> Vec<RegionAttributes> {
+        let in_force = self.regions.iter().filter(|region| self.applies(false) && region.rlar & RLAR_ENABLE != 0);
+        in_force.map(|region| self.attributes_of(region)).collect()
+    }
+
+    fn attributes_of(&self, &Region { rbar, rlar }: &Region) -> RegionAttributes {
+        let index = rlar as usize >> 1 & 7;
+        RegionAttributes {
+            span: Span { first: rbar & !31, last: rlar | 31 },
+            attributes: self.mair[index / 4].to_le_bytes()[index % 4],
+            is_shareable: rbar >> 3 & 3 != 0,
+        }
     }
 
     /// The region that RBAR, RLAR or an alias stands for, and whether it is the limit.

@@ -5,6 +5,7 @@
 mod in_flight;
 mod operands;
 mod program;
+mod timed;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
@@ -45,6 +46,7 @@ fn seeds(count: u64) -> Range<u64> {
 struct State {
     occasion: String,
     instructions: u64,
+    cycles: u64,
     pc: u32,
     xpsr: u32,
     core: [u32; 16],
@@ -58,6 +60,7 @@ impl State {
         Self {
             occasion,
             instructions: cpu.clock.instructions,
+            cycles: cpu.clock.cycles(),
             pc: cpu.pc,
             xpsr: cpu.xpsr(),
             core: cpu.r,

@@ -10,8 +10,9 @@ use super::show::change;
 
 type Measure = fn(&Summary) -> Option<u64>;
 
-const METRICS: [(&str, Measure); 8] = [
+const METRICS: [(&str, Measure); 9] = [
     ("instructions", |build| Some(build.instructions)),
+    ("cycles", |build| build.cycles),
     ("npu-cycles", |build| Some(build.npu_cycles)),
     ("code", |build| Some(build.sizes.code)),
     ("constants", |build| Some(build.sizes.constants)),
@@ -21,6 +22,7 @@ const METRICS: [(&str, Measure); 8] = [
     ("heap", |build| build.heap_bytes),
 ];
 const PHASE: &str = "phase:";
+const PHASE_CYCLES: &str = "cycles:";
 
 #[derive(Clone, Copy, Debug)]
 enum Allowance {
@@ -41,8 +43,8 @@ impl FromStr for Threshold {
     fn from_str(text: &str) -> Result<Self, String> {
         let (metric, amount) = text.rsplit_once('=').ok_or("expected a metric, `=` and an amount, such as code=2%")?;
         let names = METRICS.map(|(name, _)| name);
-        if !metric.starts_with(PHASE) && !names.contains(&metric) {
-            return Err(format!("`{metric}` is not one of {} or {PHASE}NAME", names.join(", ")));
+        if !metric.starts_with(PHASE) && !metric.starts_with(PHASE_CYCLES) && !names.contains(&metric) {
+            return Err(format!("`{metric}` is not one of {}, {PHASE_CYCLES}NAME or {PHASE}NAME", names.join(", ")));
         }
         let allowance = match amount.strip_suffix('%').map(str::parse::<f64>) {
             Some(Ok(percent)) if percent.is_finite() && percent >= 0.0 => Allowance::Percent(percent),
@@ -57,10 +59,17 @@ impl Threshold {
     /// A gate that cannot be checked must not pass.
     fn measure(&self, build: &Summary) -> Result<u64, Error> {
         let value = match self.metric.strip_prefix(PHASE) {
-            Some(phase) => build.phase(phase),
+            Some(name) => build.phase(name).map(|phase| phase.instructions),
+            None if let Some(name) = self.metric.strip_prefix(PHASE_CYCLES) => {
+                build.phase(name).and_then(|phase| phase.cycles)
+            }
             None => METRICS.iter().find(|(name, _)| *name == self.metric).and_then(|(_, measure)| measure(build)),
         };
-        let help = "profile every build with the same --phase options; a heap needs sbrk or a section of its own";
+        let help = if self.metric.starts_with("cycles") && build.cycles.is_none() {
+            "profile every build with --cpu-timing"
+        } else {
+            "profile every build with the same --phase options; a heap needs sbrk or a section of its own"
+        };
         value.ok_or_else(|| Error::usage(format!("{} has no `{}`", build.name, self.metric), help))
     }
 
@@ -72,7 +81,8 @@ impl Threshold {
             Allowance::Amount(amount) => (growth > amount, count(amount)),
         };
         let rise = format!("from {} to {}{}", count(before), count(after), change(before, after));
-        Ok(exceeded.then(|| format!("{}: {} rose {rise}, by more than {allowed}", build.name, self.metric)))
+        let estimated = if self.metric.starts_with("cycles") { " (estimated)" } else { "" };
+        Ok(exceeded.then(|| format!("{}: {} rose {rise}, by more than {allowed}{estimated}", build.name, self.metric)))
     }
 }
 

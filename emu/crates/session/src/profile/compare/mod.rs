@@ -13,7 +13,7 @@ pub use gates::{Gates, Output, Threshold};
 use serde::{Deserialize, Serialize};
 
 use super::Figures;
-use super::figures::{PhaseFigures, Sizes};
+use super::figures::{FunctionFigures, PhaseFigures, Sizes};
 
 /// One run, made now or saved earlier.
 pub struct Build {
@@ -46,14 +46,32 @@ impl Build {
         }
     }
 
-    /// Instructions by the name of the function. Static functions may share one.
-    fn own_instructions(&self) -> BTreeMap<&str, u64> {
+    /// An amount by the name of the function. Static functions may share one.
+    fn by_function(&self, amount: fn(&FunctionFigures) -> u64) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::<_, u64>::new();
         for function in &self.figures.functions {
             let sum = sums.entry(function.name.as_str()).or_default();
-            *sum = sum.saturating_add(function.self_instructions);
+            *sum = sum.saturating_add(amount(function));
         }
         sums
+    }
+
+    /// The `most` functions whose amount differs most from the baseline's.
+    fn changes(&self, baseline: &Self, amount: fn(&FunctionFigures) -> u64, most: usize) -> Vec<Change> {
+        let (before, after) = (baseline.by_function(amount), self.by_function(amount));
+        let names = before.keys().chain(after.keys().filter(|name| !before.contains_key(*name)));
+        let changes = names.map(|&name| {
+            let [before, after] = [&before, &after].map(|sums| sums.get(name).copied().unwrap_or(0));
+            Change { name: name.to_owned(), before, after }
+        });
+        let mut changes: Vec<_> = changes.filter(|change| change.before != change.after).collect();
+        changes.sort_by_key(|change| Reverse(change.before.abs_diff(change.after)));
+        changes.truncate(most);
+        changes
+    }
+
+    fn cycles(&self) -> Option<u64> {
+        self.figures.phases.iter().map(|phase| phase.cycles).reduce(|a, b| Some(a?.saturating_add(b?)))?
     }
 }
 
@@ -82,9 +100,14 @@ struct Summary {
     /// None if neither has any.
     same_dumps: Option<bool>,
     changed_functions: Vec<Change>,
+    /// Estimates. The changes need the baseline's too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cycles: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changed_cycles: Option<Vec<Change>>,
 }
 
-/// In a function's own instructions.
+/// In a function's own instructions, or cycles.
 #[derive(Serialize)]
 struct Change {
     name: String,
@@ -102,15 +125,9 @@ impl Summary {
         let figures = &build.figures;
         let outputs = &build.figures.outputs;
         let expected = &baseline.figures.outputs;
-        let (before, after) = (baseline.own_instructions(), build.own_instructions());
-        let names = before.keys().chain(after.keys().filter(|name| !before.contains_key(*name)));
-        let changes = names.map(|&name| {
-            let [before, after] = [&before, &after].map(|sums| sums.get(name).copied().unwrap_or(0));
-            Change { name: name.to_owned(), before, after }
-        });
-        let mut changed_functions: Vec<_> = changes.filter(|change| change.before != change.after).collect();
-        changed_functions.sort_by_key(|change| Reverse(change.before.abs_diff(change.after)));
-        changed_functions.truncate(most_changes);
+        let changed_cycles = build.cycles().and(baseline.cycles());
+        let changed_cycles =
+            changed_cycles.map(|_| build.changes(baseline, |each| each.self_cycles.unwrap_or(0), most_changes));
         Self {
             name: build.name.clone(),
             status: build.status,
@@ -123,12 +140,14 @@ impl Summary {
             heap_bytes: figures.heap.as_ref().map(|heap| heap.peak_bytes),
             same_console: outputs.console == expected.console,
             same_dumps: (outputs.dumps.len() + expected.dumps.len() > 0).then(|| outputs.dumps == expected.dumps),
-            changed_functions,
+            changed_functions: build.changes(baseline, |each| each.self_instructions, most_changes),
+            cycles: build.cycles(),
+            changed_cycles,
         }
     }
 
-    fn phase(&self, name: &str) -> Option<u64> {
-        self.phases.iter().find(|phase| phase.name == name).map(|phase| phase.instructions)
+    fn phase(&self, name: &str) -> Option<&PhaseFigures> {
+        self.phases.iter().find(|phase| phase.name == name)
     }
 }
 

@@ -13,6 +13,14 @@ pub(super) fn change(before: u64, after: u64) -> String {
     }
 }
 
+fn changed_functions(changes: &[Change]) -> Table {
+    let row = |Change { name, before, after }: &Change| {
+        let difference = format!("{}{}", if after > before { '+' } else { '-' }, count(after.abs_diff(*before)));
+        [difference, count(*before), count(*after), name.clone()]
+    };
+    Table::new([">change", ">before", ">after", "function"], changes.iter().map(row))
+}
+
 impl Comparison {
     pub fn text(&self) -> String {
         let tables = self.tables().into_iter().map(|(title, table)| format!("{}\n{}", printable(&title), table.text()));
@@ -28,20 +36,18 @@ impl Comparison {
     }
 
     fn tables(&self) -> Vec<(String, Table)> {
-        let mut tables = vec![
-            ("Instructions".to_owned(), self.phases()),
-            ("Bytes".to_owned(), self.sizes()),
-            ("Outputs".to_owned(), self.outputs()),
-        ];
-        for build in self.builds.iter().filter(|build| !build.changed_functions.is_empty()) {
-            let row = |Change { name, before, after }: &Change| {
-                let difference =
-                    format!("{}{}", if after > before { '+' } else { '-' }, count(after.abs_diff(*before)));
-                [difference, count(*before), count(*after), name.clone()]
-            };
-            let table =
-                Table::new([">change", ">before", ">after", "function"], build.changed_functions.iter().map(row));
-            tables.push((format!("Functions that changed most in {}, by their own instructions", build.name), table));
+        let has_cycles = self.builds.iter().any(|build| build.cycles.is_some());
+        let mut tables = vec![("Instructions".to_owned(), self.phases())];
+        tables.extend(has_cycles.then(|| ("Estimated CPU cycles".to_owned(), self.cycles())));
+        tables.extend([("Bytes".to_owned(), self.sizes()), ("Outputs".to_owned(), self.outputs())]);
+        for build in &self.builds {
+            let in_cycles = build.changed_cycles.as_deref().unwrap_or_default();
+            for (changes, unit) in
+                [(build.changed_functions.as_slice(), "instructions"), (in_cycles, "estimated cycles")]
+            {
+                let title = format!("Functions that changed most in {}, by their own {unit}", build.name);
+                tables.extend((!changes.is_empty()).then(|| (title, changed_functions(changes))));
+            }
         }
         tables
     }
@@ -60,18 +66,30 @@ impl Comparison {
         Table::new(headings, self.builds.iter().map(row))
     }
 
-    fn phases(&self) -> Table {
+    fn phase_names(&self) -> Vec<&str> {
         let mut phases = Vec::new();
         for phase in self.builds.iter().flat_map(|build| &build.phases) {
             if !phases.contains(&phase.name.as_str()) {
                 phases.push(&phase.name);
             }
         }
+        phases
+    }
+
+    fn cycles(&self) -> Table {
+        let phases = self.phase_names();
+        self.measures(&[phases.as_slice(), &["total"]].concat(), |build| {
+            phases.iter().map(|name| build.phase(name)?.cycles).chain([build.cycles]).collect()
+        })
+    }
+
+    fn phases(&self) -> Table {
+        let phases = self.phase_names();
         let has_npu = self.builds.iter().any(|build| build.npu_cycles > 0);
         let headings: Vec<_> = phases.iter().copied().chain(["total"]).chain(has_npu.then_some("NPU cycles")).collect();
         self.measures(&headings, |build| {
             let totals = std::iter::once(build.instructions).chain(has_npu.then_some(build.npu_cycles));
-            phases.iter().map(|name| build.phase(name)).chain(totals.map(Some)).collect()
+            phases.iter().map(|name| Some(build.phase(name)?.instructions)).chain(totals.map(Some)).collect()
         })
     }
 

@@ -172,13 +172,14 @@ impl Profiler {
 
     /// Gives the track all that has run since the context was last replaced.
     fn count_for(&mut self, track: Track) {
-        let instructions = self.now - self.slept;
-        let before = std::mem::replace(&mut self.instructions_before_context, instructions);
+        let (instructions, cycles) = (self.instructions(), self.now - self.slept);
+        let before = std::mem::replace(&mut self.work_before_context, (instructions, cycles));
         if let Track::Thread(stack) = track {
-            if self.instructions_by_stack.len() <= stack {
-                self.instructions_by_stack.resize(stack + 1, 0);
+            if self.work_by_stack.len() <= stack {
+                self.work_by_stack.resize(stack + 1, (0, 0));
             }
-            self.instructions_by_stack[stack] += instructions - before;
+            let work = &mut self.work_by_stack[stack];
+            *work = (work.0 + instructions - before.0, work.1 + cycles - before.1);
         }
     }
 

@@ -7,6 +7,7 @@ pub mod tree;
 use std::sync::Arc;
 
 use contexts::{CallFrame, CallStack, Suspended};
+use emu_machine::cpu::timing::Cycles;
 use emu_machine::machine::flow::{Batch, Flow, Record, RecordKind};
 use npu_model::Job;
 use rustc_hash::FxHashMap;
@@ -52,6 +53,28 @@ fn returns_to(record: &Record, address: u32, sp_at_call: u32) -> bool {
     RecordKind(record.kind) == RecordKind::JUMP && record.to == address && record.sp >= sp_at_call
 }
 
+/// The instructions between two records, and their cycles if those are estimated.
+#[derive(Clone, Copy, Default)]
+struct Stretch {
+    instructions: u64,
+    cycles: Cycles,
+}
+
+impl Stretch {
+    #[inline(always)]
+    fn between<const TIMED: bool>(start: u32, end: u32, batch: &Batch) -> Self {
+        let instructions = u64::from(end.wrapping_sub(start)) * batch.repeats;
+        let [start, end] = [start, end].map(|count| count.wrapping_sub(batch.counts.0) as usize);
+        let each = batch.cycles.filter(|_| TIMED).and_then(|cycles| cycles.get(start..end)).unwrap_or_default();
+        Self { instructions, cycles: each.iter().copied().sum::<Cycles>() * batch.repeats }
+    }
+
+    #[inline(always)]
+    fn time<const TIMED: bool>(&self) -> u64 {
+        if TIMED { self.cycles.total() } else { self.instructions }
+    }
+}
+
 pub struct Profiler {
     pub(super) program: Program,
     pub(super) tree: Tree,
@@ -63,16 +86,18 @@ pub struct Profiler {
     pub(super) jobs: Jobs,
     pub(super) phases: Vec<PhaseFigures>,
     pub(super) timeline: Timeline,
-    /// Those of Thread mode.
-    pub(super) instructions_by_stack: Vec<u64>,
-    /// Virtual time: instructions and sleep.
+    /// The instructions of Thread mode, and their cycles.
+    pub(super) work_by_stack: Vec<(u64, u64)>,
+    /// The functions whose instructions are to be listed.
+    pub(super) annotated: Vec<FunctionId>,
+    /// Virtual time: instructions or their cycles, and sleep.
     pub(super) now: u64,
     slept: u64,
     transitions: Box<[Transition; TRANSITIONS]>,
     context: CallStack,
     context_since: u64,
     /// How many instructions had run by then.
-    instructions_before_context: u64,
+    work_before_context: (u64, u64),
     /// The address and the stack pointer at which the context was last left.
     left: (u32, u32),
     /// By stack pointer.
@@ -81,11 +106,20 @@ pub struct Profiler {
     phase: usize,
     /// `now` and `slept` when the phase began.
     phase_since: (u64, u64),
+    /// What has run since then, if cycles are estimated.
+    phase_estimate: Option<Stretch>,
+    clock_hz: u64,
 }
 
 impl Profiler {
-    pub fn new(program: Program) -> Self {
-        let phase = |name: &String| PhaseFigures { name: name.clone(), ..PhaseFigures::default() };
+    pub fn new(program: Program, is_timed: bool, clock_hz: u64) -> Self {
+        let phase = |name: &String| PhaseFigures {
+            name: name.clone(),
+            cycles: is_timed.then_some(0),
+            cycles_by_cause: is_timed.then(Cycles::default),
+            milliseconds: is_timed.then_some(0.0),
+            ..PhaseFigures::default()
+        };
         Self {
             tree: Tree::default(),
             edges: Edges::default(),
@@ -95,30 +129,37 @@ impl Profiler {
             jobs: Jobs::default(),
             phases: program.phases.iter().map(phase).collect(),
             timeline: Timeline::default(),
-            instructions_by_stack: Vec::new(),
+            work_by_stack: Vec::new(),
+            annotated: Vec::new(),
             now: 0,
             slept: 0,
 
             transitions: Box::new([Transition::default(); TRANSITIONS]),
             context: CallStack::idle(),
             context_since: 0,
-            instructions_before_context: 0,
+            work_before_context: (0, 0),
             left: (0, 0),
             suspended: FxHashMap::default(),
             spare_frames: Vec::new(),
             phase: 0,
             phase_since: (0, 0),
+            phase_estimate: is_timed.then(Stretch::default),
+            clock_hz,
             program,
         }
     }
 
     pub fn follow(&mut self, batch: &Batch) {
+        if batch.cycles.is_some() { self.follow_records::<true>(batch) } else { self.follow_records::<false>(batch) }
+    }
+
+    fn follow_records<const TIMED: bool>(&mut self, batch: &Batch) {
         let mut count = batch.counts.0;
         let mut index = 0;
         let repeats = batch.repeats;
-        let between = |start: u32, end: u32| u64::from(end.wrapping_sub(start)) * repeats;
+        let between = |start, end| Stretch::between::<TIMED>(start, end, batch);
         while let Some(record) = batch.record(index) {
-            self.spend(between(count, record.count));
+            self.spend::<TIMED>(self.context.node, between(count, record.count));
             count = record.count;
             index += 1;
             if RecordKind(record.kind) == RecordKind::CALL {
@@ -126,14 +167,12 @@ impl Profiler {
                 // Most calls are short and make no others, and need no frame.
                 if let Some(back) = batch.record(index)
                     && returns_to(&back, record.from, record.sp)
-                    && between(count, back.count) < self.timeline.shortest_call
+                    && let stretch = between(count, back.count)
+                    && stretch.time::<TIMED>() < self.timeline.shortest_call
                     && !call.is_marked
                 {
-                    let callee = &mut self.tree.nodes[call.next as usize];
-                    let instructions = between(count, back.count);
-                    callee.calls += repeats;
-                    callee.instructions += instructions;
-                    self.now += instructions;
+                    self.tree.nodes[call.next as usize].calls += repeats;
+                    self.spend::<TIMED>(call.next, stretch);
                     self.edges.add(back.from, back.to, repeats);
                     count = back.count;
                     index += 1;
@@ -160,14 +199,20 @@ impl Profiler {
                 self.change_context(record);
             }
         }
-        self.spend(between(count, batch.counts.1));
+        self.spend::<TIMED>(self.context.node, between(count, batch.counts.1));
         self.stacks.reach(batch.lowest_sp);
     }
 
     #[inline(always)]
-    fn spend(&mut self, instructions: u64) {
-        self.now += instructions;
-        self.tree.nodes[self.context.node as usize].instructions += instructions;
+    fn spend<const TIMED: bool>(&mut self, node: NodeId, stretch: Stretch) {
+        self.now += stretch.time::<TIMED>();
+        let node = &mut self.tree.nodes[node as usize];
+        node.instructions += stretch.instructions;
+        if TIMED && let Some(phase) = &mut self.phase_estimate {
+            node.cycles += stretch.cycles.total();
+            phase.instructions += stretch.instructions;
+            phase.cycles += stretch.cycles;
+        }
     }
 
     /// Counts the change of flow, and says what it does.
@@ -262,9 +307,25 @@ impl Profiler {
         }
     }
 
+    /// How many have run so far.
+    fn instructions(&self) -> u64 {
+        match self.phase_estimate {
+            Some(current) => self.phases.iter().map(|phase| phase.instructions).sum::<u64>() + current.instructions,
+            None => self.now - self.slept,
+        }
+    }
+
     fn begin_phase(&mut self, next: usize) {
         let (start, slept) = std::mem::replace(&mut self.phase_since, (self.now, self.slept));
-        self.phases[self.phase].instructions += (self.now - start) - (self.slept - slept);
+        let phase = &mut self.phases[self.phase];
+        if let Some(Stretch { instructions, cycles }) = self.phase_estimate.as_mut().map(std::mem::take) {
+            phase.instructions += instructions;
+            *phase.cycles.get_or_insert(0) += cycles.total();
+            *phase.cycles_by_cause.get_or_insert_default() += cycles;
+            *phase.milliseconds.get_or_insert(0.0) += 1e3 * (self.now - start) as f64 / self.clock_hz as f64;
+        } else {
+            phase.instructions += (self.now - start) - (self.slept - slept);
+        }
         if self.now > start {
             self.timeline.phases.add(start, self.now, self.phase);
         }

@@ -14,6 +14,8 @@ pub const ROOT: NodeId = 0;
 #[derive(Default)]
 pub struct CallNode {
     pub instructions: u64,
+    /// If they are estimated.
+    pub cycles: u64,
     pub calls: u64,
     pub function: FunctionId,
     /// Always before this node.
@@ -79,9 +81,9 @@ impl Tree {
         id
     }
 
-    /// The instructions of each node and all below it.
-    pub fn totals(&self) -> Vec<u64> {
-        let mut totals: Vec<_> = self.nodes.iter().map(|node| node.instructions).collect();
+    /// The `amount` of each node and all below it.
+    pub fn totals(&self, amount: impl Fn(&CallNode) -> u64) -> Vec<u64> {
+        let mut totals: Vec<_> = self.nodes.iter().map(amount).collect();
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
             totals[node.parent as usize] += totals[index];
         }

@@ -36,7 +36,7 @@ pub struct ChartLane {
 /// Callees lie below their callers, the largest first. The unit is an instruction.
 pub fn flame_graph(profile: &Profile) -> Vec<Bar> {
     let nodes = &profile.tree.nodes;
-    let totals = profile.tree.totals();
+    let totals = profile.tree.totals(profile.weight());
     let mut order: Vec<_> = (1..nodes.len()).filter(|&index| totals[index] > 0).collect();
     order.sort_by_key(|&index| (nodes[index].depth, Reverse(totals[index])));
     let mut next_child = vec![0; nodes.len()];

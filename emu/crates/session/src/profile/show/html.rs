@@ -4,7 +4,7 @@ use emu_base::table::{Table, count, escape_html, percent};
 use emu_base::units::Bytes;
 
 use super::chart::{self, Bar, Tint};
-use super::tables;
+use super::{cycles, tables};
 use crate::diagnose::map::{MemoryMap, MemoryUse};
 use crate::profile::Profile;
 
@@ -18,11 +18,10 @@ const MAX_LANE_DEPTH: usize = 24;
 pub fn page(profile: &Profile, title: &str, subtitle: &str, map: &MemoryMap) -> String {
     let [title, subtitle, headline] = [title, subtitle, &tables::headline(profile)].map(escape_html);
     let mut body = format!("<h1>{title} <small>{subtitle}</small></h1>\n<p>{headline}</p>\n");
-    body += &section(
-        "Flame graph",
-        "Widths are instructions. Click a bar to zoom, and again to go back.",
-        &flames(profile),
-    );
+    let savings = cycles::savings(profile);
+    body.extend((!savings.is_empty()).then(|| section("Cheap wins", "The lines overlap.", &scrolling(&savings))));
+    let note = format!("Widths are {}. Click a bar to zoom, and again to go back.", flame_unit(profile).0);
+    body += &section("Flame graph", &note, &flames(profile));
     let note = format!("Widths are virtual time. {}", chart::omissions(profile).join(" "));
     body += &section("Timeline", &note, &timeline(profile));
     for (index, job) in profile.figures.npu_jobs.iter().enumerate() {
@@ -36,11 +35,15 @@ pub fn page(profile: &Profile, title: &str, subtitle: &str, map: &MemoryMap) -> 
         ("Phases", tables::phases(profile)),
         ("Threads", tables::threads(profile, TABLE_ROWS)),
         ("Functions", tables::functions(profile, TABLE_ROWS)),
+        ("Causes", cycles::causes(profile, TABLE_ROWS)),
         ("Inlined calls", tables::inlined(profile, TABLE_ROWS)),
         ("Lines", tables::lines(profile, TABLE_ROWS)),
     ] {
         body.extend((!table.is_empty()).then(|| section(heading, "", &scrolling(&table))));
     }
+    body.extend(
+        cycles::listings(profile).map(|(heading, table)| section("Instructions", &heading, &scrolling(&table))),
+    );
     format!(
         "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n<meta name=viewport content=\"width=device-width\">\n\
          <title>Profile of {title}</title>\n<style>\n{STYLE}</style>\n{body}<script>\n{SCRIPT}</script>\n</html>\n"
@@ -83,12 +86,18 @@ fn strip(bars: &[Bar], tint: Tint, whole: u64, measure: impl Fn(u64) -> String) 
     html + "</div></div>\n"
 }
 
+/// What the flame graph's widths are, and how many of those the run has.
+fn flame_unit(profile: &Profile) -> (&'static str, u64) {
+    profile.estimated_cycles().map_or(("instructions", profile.instructions), |cycles| ("estimated cycles", cycles))
+}
+
 fn flames(profile: &Profile) -> String {
     let mut bars = chart::flame_graph(profile);
     bars.sort_by_key(|bar| std::cmp::Reverse(bar.end - bar.start));
     bars.truncate(MAX_FLAME_BARS);
-    let measure = |length| format!("{} instructions, {}", count(length), percent(length, profile.instructions));
-    format!("<div class=chart>{}</div>\n", strip(&bars, Tint::Code, profile.instructions, measure))
+    let (unit, whole) = flame_unit(profile);
+    let measure = |length| format!("{} {unit}, {}", count(length), percent(length, whole));
+    format!("<div class=chart>{}</div>\n", strip(&bars, Tint::Code, whole, measure))
 }
 
 fn timeline(profile: &Profile) -> String {

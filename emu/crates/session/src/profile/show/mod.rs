@@ -1,6 +1,7 @@
 //! A profile in each of its forms.
 
 mod chart;
+mod cycles;
 mod html;
 mod lcov;
 mod tables;
@@ -19,16 +20,23 @@ use super::follow::tree::NodeId;
 pub fn summary(profile: &Profile, rows: usize, with_lines: bool) -> String {
     let figures = &profile.figures;
     let mut tables = vec![tables::phases(profile), tables::threads(profile, rows), tables::functions(profile, rows)];
+    tables.push(cycles::causes(profile, rows));
     if with_lines {
         tables.extend([tables::inlined(profile, rows), tables::lines(profile, rows)]);
     }
-    tables.push(tables::memory(figures, rows));
+    tables.extend([cycles::savings(profile), tables::memory(figures, rows)]);
     let mut parts = vec![tables::headline(profile) + "\n"];
     parts.extend(tables.iter().filter(|table| !table.is_empty()).map(Table::text));
     for (index, job) in figures.npu_jobs.iter().enumerate().take(rows) {
         let table = tables::operations(job, Some(rows)).text();
         parts.push(format!("{}; its longest operations:\n{table}", tables::job_headline(index, job)));
     }
+    parts.extend(
+        cycles::listings(profile).map(|(heading, table)| format!("{}:\n{}", printable(&heading), table.text())),
+    );
+    parts.extend(
+        profile.idle_functions.iter().map(|name| format!("{} never ran, unless it was inlined.\n", printable(name))),
+    );
     parts.join("\n")
 }
 
@@ -36,11 +44,12 @@ pub fn summary(profile: &Profile, rows: usize, with_lines: bool) -> String {
 pub fn folded_stacks(profile: &Profile) -> String {
     let tree = &profile.tree;
     let name = |id: NodeId| printable(&profile.names[&tree[id].function]).replace(';', ":");
+    let weight = profile.weight();
     let mut lines = Vec::new();
-    for (id, node) in (0..).zip(&tree.nodes).filter(|(_, node)| node.instructions > 0) {
+    for (id, node) in (0..).zip(&tree.nodes).filter(|(_, node)| weight(node) > 0) {
         let mut chain: Vec<_> = tree.chain(id).map(name).collect();
         chain.reverse();
-        lines.push(format!("{} {}\n", chain.join(";"), node.instructions));
+        lines.push(format!("{} {}\n", chain.join(";"), weight(node)));
     }
     lines.sort();
     lines.concat()

@@ -15,6 +15,7 @@ mod mve;
 mod recording;
 mod scalar;
 mod slots;
+mod tape;
 
 use std::pin::Pin;
 
@@ -240,6 +241,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn lower_node(&mut self, place: NodeKey) {
+        self.note_block(place.address);
         for insn in &self.plan.blocks[&(place.address, place.it)].insns {
             self.insn = *insn;
             self.lower_instruction();
@@ -262,11 +264,13 @@ impl<'a> Lowering<'a> {
             return self.call_routine();
         }
         let run = |lowering: &mut Self| {
+            lowering.note_operand();
             let Ok(()) = execute(lowering, &op);
         };
         if !conditional {
             return run(self);
         }
+        self.note_skipped();
         let passed = self.condition(condition);
         let passed = self.value(passed);
         if matches!(op, Op::Alu { set_flags: false, d, .. } if d != Reg::SP) {

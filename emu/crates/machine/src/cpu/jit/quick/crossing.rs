@@ -54,7 +54,7 @@ pub unsafe fn enter(thunk: usize, code: usize, budget: u32, cpu: &mut Cpu, frame
     frame.stay = ptr::from_mut(&mut shared).expose_provenance();
     // SAFETY: the thunk is a function of this signature.
     let thunk = unsafe { std::mem::transmute::<*const (), Enter>(ptr::with_exposed_provenance(thunk)) };
-    // SAFETY: the code touches only the core, the frame, guest RAM inside the windows, and at most 16 bytes of the
-    // host's stack for each instruction of the budget.
+    // SAFETY: the code touches only the core, its tape, the frame, guest RAM inside the windows, and at most 16 bytes
+    // of the host's stack for each instruction of the budget.
     unsafe { thunk(cpu, frame, budget, code) }
 }

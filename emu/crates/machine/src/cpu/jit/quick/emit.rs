@@ -257,6 +257,7 @@ impl Emitter<'_> {
                 self.asm.translate(self.place(base), offset, size, window, stub);
             }
             Step::Store { offset, width, value } => self.asm.store(offset, width, self.place(value)),
+            Step::Note { offset, value } => self.asm.note(offset, self.place(value)),
             Step::GiveUpIf(test, exit) => {
                 let stub = self.slow_stub(exit);
                 self.asm.near_jump_if(self.test(test), stub);

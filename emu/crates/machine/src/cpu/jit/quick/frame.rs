@@ -70,6 +70,8 @@ pub struct Frame {
     /// The address of the function that exits call, and of what it works on.
     pub on_exit: usize,
     pub stay: usize,
+    /// If cycles are estimated, the address of the tape's slot for a budget of zero.
+    pub tape: usize,
     pub jumps: [JumpSlot; JUMP_SLOTS + JUMP_TABLES],
     /// By context, direction and page: where the window that last held that page is, in units of 8 bytes from the
     /// context's first. A wrong hint costs only time.

@@ -19,6 +19,7 @@ mod micro;
 mod record;
 mod special;
 mod steps;
+mod tape;
 mod windows;
 
 use std::io;
@@ -187,7 +188,13 @@ impl Quick {
     }
 
     /// `went_to` is where the block went on when it was observed, just before. If it was not, it is `None`.
-    pub fn compile(&mut self, id: BlockId, block: &mut Block, went_to: Option<u32>) -> Result<(), Refusal> {
+    pub fn compile(
+        &mut self,
+        id: BlockId,
+        block: &mut Block,
+        went_to: Option<u32>,
+        is_timed: bool,
+    ) -> Result<(), Refusal> {
         self.make_room()?;
         let unit = UnitId(self.units.len() as u32);
         let run_into_by = self.drop_last_jump_to(block.key);
@@ -198,7 +205,7 @@ impl Quick {
         }
         slots.resize(block.insns.len(), None);
         let variant = block.key.variant();
-        let source = Source { insns: &block.insns, slots, variant, block: id, went_to };
+        let source = Source { insns: &block.insns, slots, variant, block: id, went_to, is_timed };
         steps.clear();
         record::record(&source, steps, &mut self.exits);
         liveness::analyse(steps, &self.exits, usages);
@@ -322,6 +329,10 @@ impl Quick {
         let code = self.arena.address(position);
         self.add_jumps(&blocks[block], cpu, code);
         self.windows.follow(&mut self.frame, &bus.memory);
+        if let Some(tape) = cpu.timing.tape() {
+            let beyond_budget = cpu.deadline - cpu.clock.instructions - u64::from(budget);
+            self.frame.tape = tape.address() + ((beyond_budget as usize) << tape::SLOT_SHIFT);
+        }
         let mut stay = Stay {
             bus,
             blocks,
@@ -338,7 +349,8 @@ impl Quick {
         };
         // SAFETY: links and jump tables lead only to code that was written since the last `clear`, as were the exits.
         // Nothing writes the arena during the call. The windows follow the memory's closings, here and after each
-        // instruction that the interpreter runs, and the caller has checked that it is the same memory.
+        // instruction that the interpreter runs, and the caller has checked that it is the same memory, and that the
+        // code was made for this tape, which covers the deadline.
         unsafe {
             crossing::enter(self.arena.address(self.thunks.enter), code, budget, cpu, &mut self.frame, &mut stay)
         };

@@ -54,6 +54,8 @@ pub struct Source<'a> {
     pub block: BlockId,
     /// Where the block went on when it last ran.
     pub went_to: Option<u32>,
+    /// The code writes the tape of the estimate of cycles.
+    pub is_timed: bool,
 }
 
 pub struct Recorder<'a> {
@@ -95,6 +97,7 @@ pub fn record(source: &Source, steps: &mut Vec<Step>, exits: &mut Exits) {
         predicate: None,
         exit: None,
     };
+    recorder.note_block();
     for index in 0..source.insns.len() {
         recorder.index = index;
         recorder.record_instruction();
@@ -126,6 +129,7 @@ impl Recorder<'_> {
             return self.call_routine();
         }
         let run = |recorder: &mut Self| {
+            recorder.note_operand();
             let Ok(()) = execute(recorder, &insn.op);
         };
         let is_conditional = insn.condition != Condition::ALWAYS;
@@ -141,6 +145,7 @@ impl Recorder<'_> {
             run(self);
             self.predicate = None;
         } else {
+            self.note_skipped();
             let passed = self.test_condition(insn.condition);
             self.only_if(passed, |recorder| {
                 run(recorder);
@@ -262,7 +267,7 @@ impl Recorder<'_> {
         self.exits.add(Exit { block: self.source.block, unspent: self.unspent(), kind, recipe: self.recipe })
     }
 
-    fn unspent(&self) -> u8 {
+    pub(super) fn unspent(&self) -> u8 {
         (self.source.insns.len() - self.index) as u8
     }
 

@@ -178,6 +178,11 @@ pub enum Step {
         offset: u32,
         value: Operand,
     },
+    /// Writes a word of the tape, this many bytes on from the budget's slot.
+    Note {
+        offset: u32,
+        value: Operand,
+    },
     GiveUpIf(Test, ExitId),
     /// Has the interpreter run the instruction, with a recipe for these flags.
     Routine(ExitId, FlagSet),
@@ -230,7 +235,7 @@ impl Step {
         let operands: &[Operand] = match *self {
             Unary(_, a) | Widen { word: a, .. } | LowWord(a) | SetNz(a) | SetCarry(a) | SetOverflow(a) => &[a],
             SetReg(_, a) | SetField(_, a) | Translate { base: a, .. } | Store { value: a, .. } => &[a],
-            Indirect { target: a, .. } | StoreLong { value: a, .. } => &[a],
+            Indirect { target: a, .. } | StoreLong { value: a, .. } | Note { value: a, .. } => &[a],
             Float { ref operands, .. } => operands,
             Binary(_, a, b) | AddShifted(a, b, _) | Long(_, a, b) | SetFlagsOf { a, b, .. } => &[a, b],
             Truth(test) | GiveUpIf(test, _) | SkipUnless(test) | BranchIf(test, _) => &[test.a, test.b],

@@ -1,9 +1,12 @@
-//! The cache maintenance registers. There is no cache, so they only tell observers that look at every instruction.
+//! The cache maintenance registers. No cache holds data, so they only tell observers that look at every instruction, and
+//! the estimate of cycles.
 
 use crate::bus::{Bus, CacheEvent, Event};
+use crate::cpu::timing::Maintenance;
 
 /// ICIALLU.
 pub const FIRST: u32 = 0xE000_EF50;
+const ICIMVAU: u32 = 0xE000_EF58;
 const DCIMVAC: u32 = 0xE000_EF5C;
 const DCISW: u32 = 0xE000_EF60;
 const DCCMVAU: u32 = 0xE000_EF64;
@@ -14,17 +17,31 @@ const DCCISW: u32 = 0xE000_EF74;
 /// BPIALL.
 pub const LAST: u32 = 0xE000_EF78;
 
+pub fn operation(register: u32, value: u32) -> Option<Maintenance> {
+    let invalidates = !matches!(register, DCCMVAU | DCCMVAC | DCCSW);
+    Some(match register {
+        FIRST => Maintenance::AllInstructions,
+        ICIMVAU => Maintenance::InstructionLine(value),
+        DCIMVAC | DCCMVAU | DCCMVAC | DCCIMVAC => Maintenance::DataLine { address: value, invalidates },
+        DCISW | DCCSW | DCCISW => {
+            Maintenance::DataSetWay { set: (value >> 5) as u8, way: (value >> 30) as u8, invalidates }
+        }
+        _ => return None,
+    })
+}
+
 #[inline]
 pub fn maintain(bus: &mut Bus, register: u32, value: u32) {
     if !bus.signals.stepped {
         return;
     }
     let clean = !matches!(register, DCIMVAC | DCISW);
-    let invalidate = !matches!(register, DCCMVAU | DCCMVAC | DCCSW);
-    let event = match register {
-        DCIMVAC | DCCMVAU | DCCMVAC | DCCIMVAC => CacheEvent::Line { address: value, clean, invalidate },
-        DCISW | DCCSW | DCCISW => {
-            CacheEvent::SetWay { set: (value >> 5) as u8, way: (value >> 30) as u8, clean, invalidate }
+    let event = match operation(register, value) {
+        Some(Maintenance::DataLine { address, invalidates }) => {
+            CacheEvent::Line { address, clean, invalidate: invalidates }
+        }
+        Some(Maintenance::DataSetWay { set, way, invalidates }) => {
+            CacheEvent::SetWay { set, way, clean, invalidate: invalidates }
         }
         _ => return,
     };

@@ -211,6 +211,7 @@ impl Cpu {
         }
         if register.unit == RegisterBlock::CacheMaintenance {
             cache::maintain(bus, register.address, value);
+            self.maintain_timed_cache(|| cache::operation(register.address, value));
             return Ok(());
         }
         if register.unit == RegisterBlock::TracePort {
@@ -252,6 +253,7 @@ impl Cpu {
             }
             RegisterBlock::TcmGate => self.write_tcm_gate(bus, address, value),
             RegisterBlock::Mpu => {
+                self.note_new_controls();
                 if self.system.mpu[view].write(address - MPU, value) {
                     self.protection_changed(bus);
                 }
@@ -268,7 +270,7 @@ impl Cpu {
     }
 
     fn write_counter(&mut self, bus: &mut Bus, address: u32, value: u32) {
-        if let Some(event) = Counters::uncounted_event(address, value) {
+        if let Some(event) = Counters::uncounted_event(address, value, self.progress()) {
             let message = format!("the core's PMU event {event:#06x} is not modelled, so its counter stands still");
             bus.signals.report(Finding::warning(stored::UNMODELLED, message));
         }

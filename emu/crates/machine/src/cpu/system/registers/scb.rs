@@ -315,7 +315,10 @@ impl Cpu {
             }
             AIRCR => system.set_aircr(bus, view, value, self.pc),
             SCR => system.set_scr(view, value),
-            CCR => system.set_ccr(bus, view, value),
+            CCR => {
+                system.set_ccr(bus, view, value);
+                self.note_new_controls();
+            }
             SHPR1..=SHPR3 => {
                 for (exception, priority) in system.prioritised(address, view).into_iter().zip(value.to_le_bytes()) {
                     if let Some(exception) = exception {

@@ -128,6 +128,8 @@ pub trait Host: Default {
     fn store(&mut self, offset: u32, width: Width, value: Place);
     fn load_long(&mut self, to: Place, offset: u32);
     fn store_long(&mut self, offset: u32, value: Place);
+    /// Writes a word of the tape, `offset` bytes on from the budget's slot.
+    fn note(&mut self, offset: u32, value: Place);
 
     /// Takes `instructions` from the budget, and jumps to `stub` if less than `margin` is left. It is at least as long
     /// as a `jump`.

@@ -20,6 +20,7 @@ use crate::cpu::jit::quick::exits::ExitId;
 use crate::cpu::jit::quick::flags::FlagSet;
 use crate::cpu::jit::quick::frame::{Frame, JUMP_SLOTS, JumpSlot, JumpTable, NO_RETURN_ADDRESS, PAGE_BITS, Window};
 use crate::cpu::jit::quick::steps::{HostFloat, HostUnary, Relation, Test};
+use crate::cpu::jit::quick::tape::SLOT_SHIFT;
 use crate::cpu::jit::quick::windows::WindowChoice;
 
 // The first four are scratch, and also the arguments of a call to Rust. The encoder uses X16 for far offsets.
@@ -542,6 +543,13 @@ impl Host for Assembler {
     fn store_long(&mut self, offset: u32, value: Place) {
         let rd = self.in_register(value, LONG, FIRST);
         self.emit(Inst::Store64 { rd, mem: at(POINTER, offset as usize), flags: FLAGS });
+    }
+
+    fn note(&mut self, offset: u32, value: Place) {
+        self.read_long(POINTER, at(FRAME, offset_of!(Frame, tape)));
+        // The block has spent from the budget, which has cleared its upper half.
+        self.add_scaled(LONG, POINTER, POINTER, BUDGET, SLOT_SHIFT);
+        self.store(offset, Width::Word, value);
     }
 
     fn spend(&mut self, instructions: u32, margin: u32, stub: u32) {

@@ -15,6 +15,7 @@ use crate::cpu::jit::quick::exits::ExitId;
 use crate::cpu::jit::quick::flags::FlagSet;
 use crate::cpu::jit::quick::frame::{Frame, JUMP_SLOTS, JumpSlot, JumpTable, NO_RETURN_ADDRESS, PAGE_BITS, Window};
 use crate::cpu::jit::quick::steps::{HostFloat, HostUnary, Relation, Test};
+use crate::cpu::jit::quick::tape::SLOT_SHIFT;
 use crate::cpu::jit::quick::windows::WindowChoice;
 
 // RAX and RCX are scratch. After `translate`, RAX points into guest RAM.
@@ -628,6 +629,12 @@ impl Host for Assembler {
         let work = work_register(value, RCX);
         self.read_long(work, value);
         emit!(self, movq_mr(at(RAX, offset as i32 - self.pointer_excess), work));
+    }
+
+    fn note(&mut self, offset: u32, value: Place) {
+        let value = self.in_register(value, RCX);
+        emit!(self, movq_rm(RAX, in_frame(offset_of!(Frame, tape))));
+        emit!(self, movl_mr(indexed(RAX, BUDGET, SLOT_SHIFT, offset as i32), value));
     }
 
     fn spend(&mut self, instructions: u32, margin: u32, stub: u32) {
