@@ -137,6 +137,9 @@ codes! {
     DirectDriveInference = "direct-drive-inference",
     DirectDriveUapi = "direct-drive-uapi",
     DirectDrivePmu = "direct-drive-pmu",
+    DirectDriveNode = "direct-drive-node",
+    LinuxCall = "linux-call",
+    LinuxFile = "linux-file",
     Signal = "signal",
 }
 

@@ -33,7 +33,7 @@ pub use journal::{Journal, Reply};
 use network::Network;
 pub use port::{PortId, Received, SerialPort};
 pub use probe::DebugProbe;
-pub use sandbox::Sandbox;
+pub use sandbox::{NameError, Sandbox};
 pub use script::{LocalScript, MAX_TRANSFER_BYTES, Message, ScriptId, ScriptLink, Scripts, ScriptsConfig};
 pub use semihosting::{Refused, Semihosting};
 use serde::Serialize;

@@ -1,4 +1,4 @@
-//! Which host files semihosting may touch.
+//! Which host files a guest may touch.
 //!
 //! A name is resolved, symbolic links and all, before it is judged. The guest cannot make links.
 
@@ -18,7 +18,7 @@ pub struct Sandbox {
 }
 
 /// Why a name cannot be used.
-pub(super) enum NameError {
+pub enum NameError {
     Outside,
     Failed(io::Error),
 }
@@ -57,7 +57,7 @@ impl Sandbox {
     }
 
     /// The real path of the file called `name`, which need not exist yet.
-    pub(super) fn resolve(&self, name: &str) -> Result<PathBuf, NameError> {
+    pub fn resolve(&self, name: &str) -> Result<PathBuf, NameError> {
         match self.start.join(name).canonicalize() {
             Ok(real) => self.admit(real),
             // Opening a link would lead wherever it says. It may dangle, or have been named as `link/`.
@@ -66,16 +66,26 @@ impl Sandbox {
     }
 
     /// The real path of the directory entry called `name`. A link there is not followed.
-    pub(super) fn resolve_entry(&self, name: &str) -> Result<PathBuf, NameError> {
+    pub fn resolve_entry(&self, name: &str) -> Result<PathBuf, NameError> {
         let path = self.start.join(name);
         match entry(&path) {
             Ok(real) => self.admit(real),
             // The error would tell the guest what exists elsewhere.
             Err(error) => match path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()) {
-                Some(real) if self.directories.iter().any(|allowed| real.starts_with(allowed)) => Err(error.into()),
+                Some(real) if self.holds(&real) => Err(error.into()),
                 _ => Err(NameError::Outside),
             },
         }
+    }
+
+    /// Whether the real path is an allowed directory, or lies below one.
+    pub fn holds(&self, real: &Path) -> bool {
+        self.directories.iter().any(|allowed| real.starts_with(allowed))
+    }
+
+    /// Whether the real path is a directory on the way to something that is allowed.
+    pub fn passes_through(&self, real: &Path) -> bool {
+        self.directories.iter().chain(&self.stems).any(|allowed| allowed.starts_with(real) && allowed != real)
     }
 
     fn admit(&self, real: PathBuf) -> Result<PathBuf, NameError> {
