@@ -1,47 +1,26 @@
-/* A Direct Drive client. UAPI names the header to build with.
+/* A client of Arm's driver. UAPI names the header to build with.
  *
  *   client info
  *   client run|cancel|misuse NETWORK [constant=FILE] [scratch=BYTES] [threads=N] [in=FILE[@OFFSET]]... [out=BYTES[@OFFSET]]...
  *   client model NETWORK [in=FILE]...
  *
  * A tensor with an offset lies in the intermediate buffer. Thread N writes all its outputs to outN.bin. */
-#define _GNU_SOURCE
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
+#include "common.h"
+
 #include <pthread.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include UAPI
-
-#define MUST(condition) ((condition) ? (void)0 : (printf("failed: %s: %m\n", #condition), exit(1)))
 
 /* By their positions in the U85's list: NPU active, and beats read from external memory. */
 enum { EVENT_ACTIVE = 4, EVENT_EXTERNAL_READS = 82 };
 enum { MAX_THREADS = 16, ROUNDS = 3, QUEUED = 16 };
 
-struct data { char *bytes; size_t size; long offset; };
 struct tensors { struct data each[ETHOSU_FD_MAX]; unsigned count; };
 
 static int device;
 static struct data network, constant;
 static struct tensors inputs, outputs;
 static size_t scratch;
-
-static struct data load(const char *path) {
-    FILE *file = fopen(path, "rb");
-    MUST(file && !fseek(file, 0, SEEK_END));
-    struct data data = {malloc(ftell(file)), ftell(file), -1};
-    rewind(file);
-    MUST(fread(data.bytes, 1, data.size, file) == data.size && !fclose(file));
-    return data;
-}
 
 static int create_network(uint32_t type, const void *bytes, size_t size) {
     struct npu_network request = {.type = type, .network = {.data_ptr = (uintptr_t)bytes, .size = size}};
@@ -135,7 +114,6 @@ static void cancel(void) {
     puts("consistent");
 }
 
-#define FAILS(error, call) MUST((call) == -1 && errno == (error))
 #define BUFFERS_FAIL(error, ...) FAILS(error, ioctl(device, ETHOSU_IOCTL_BUFFERS_CREATE, &(struct npu_buffers){__VA_ARGS__}))
 #define INFERENCE_FAILS(error, change) (bad = good, change, FAILS(error, ioctl(descriptor, ETHOSU_IOCTL_INFERENCE_CREATE, &bad)))
 
@@ -171,6 +149,7 @@ static void misuse(void) {
     FAILS(ENOTTY, ioctl(device, _IO(ETHOSU_IOCTL_BASE, 0x7F)));
     FAILS(EBADF, ioctl(closed, ETHOSU_IOCTL_PING));
     FAILS(ENOENT, open("/dev/ethosu0x", O_RDWR));
+    FAILS(ENOENT, open("/dev/ethosu99", O_RDWR));
     MUST(write(good.ifm_fd[0], "x", 1) == -1 && ftruncate(good.ifm_fd[0], 0) == -1);
 
     /* Any word of the payload may be damaged. That fails or runs, and the device lives on. */

@@ -12,6 +12,8 @@ mod fvp;
 mod guests;
 mod images;
 mod instructions;
+#[cfg(feature = "unicorn")]
+mod linux;
 mod meter;
 mod models;
 mod network;

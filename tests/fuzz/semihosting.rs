@@ -14,12 +14,12 @@ use emu_testing::Random;
 
 use super::{fuzz, tree};
 
-const MAX_COMPONENTS: u32 = 4;
-const START: &str = "1/2/3/4/5/inner";
-const COMPONENTS: &[&str] = &[
+pub const MAX_COMPONENTS: u32 = 4;
+pub const START: &str = "1/2/3/4/5/inner";
+pub const COMPONENTS: &[&str] = &[
     "a", "a", "b", "sub", "..", "..", ".", "inner", "inner2", "private", "up", "link", "dangling", "loop", "a\0b", "模",
 ];
-const PRIVATE: &[u8] = b"PRIVATE!";
+pub const PRIVATE: &[u8] = b"PRIVATE!";
 
 const RAM_BYTES: u32 = 0x4000;
 /// The memory is also mapped at the very top, where addresses wrap.
@@ -71,11 +71,11 @@ fn semihosting() {
 }
 
 /// Every path outside the guest's directory, and each file's contents.
-fn surroundings(outer: &Path, inner: &Path) -> Vec<(Option<Vec<u8>>, PathBuf)> {
+pub fn surroundings(outer: &Path, inner: &Path) -> Vec<(Option<Vec<u8>>, PathBuf)> {
     tree(outer).into_iter().filter(|path| !path.starts_with(inner)).map(|path| (fs::read(&path).ok(), path)).collect()
 }
 
-fn furnish(inner: &Path) {
+pub fn furnish(inner: &Path) {
     fs::remove_dir_all(inner).ok();
     fs::create_dir_all(inner.join("sub")).unwrap();
     fs::write(inner.join("a"), "the guest's own").unwrap();

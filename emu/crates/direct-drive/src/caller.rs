@@ -1,50 +1,61 @@
-//! The thread whose system call is being served: its memory and its descriptors, through `/proc`.
+//! What a driver sees of the program whose request it serves.
 
-use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::seccomp::{Call, Listener};
-use super::{Served, refuse};
+use emu_linux::Errno::EFAULT;
 
-pub struct Caller<'a> {
-    listener: &'a Listener,
-    call: &'a Call,
-    memory: File,
+use crate::buffer::{Buffer, Memory};
+use crate::driver::mainline::AccelFile;
+use crate::inference::Inference;
+use crate::network::Network;
+use crate::{Refusal, Served};
+
+/// What one of the drivers' descriptors stands for.
+#[derive(Clone)]
+pub enum Handle {
+    /// `/dev/ethosu0`.
+    Device,
+    Buffer(Arc<Buffer>),
+    Network(Arc<Network>),
+    Inference(Arc<Inference>),
+    /// `/dev/accel/accel0`.
+    Accel(Arc<AccelFile>),
 }
 
-impl<'a> Caller<'a> {
-    pub fn new(listener: &'a Listener, call: &'a Call) -> io::Result<Self> {
-        let memory = File::options().read(true).write(true).open(format!("/proc/{}/mem", call.thread))?;
-        Ok(Self { listener, call, memory })
-    }
+pub trait Caller {
+    fn read(&mut self, address: u64, length: usize) -> Served<Vec<u8>>;
 
-    pub fn read(&self, address: u64, length: usize) -> Served<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        self.memory.read_exact_at(&mut bytes, address).or_else(|_| outside_memory(address, length))?;
-        Ok(bytes)
-    }
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Served<()>;
 
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Served<()> {
-        self.memory.write_all_at(bytes, address).or_else(|_| outside_memory(address, bytes.len()))
-    }
+    /// `None` unless the descriptor is one of the drivers'.
+    fn handle(&self, descriptor: i32) -> Option<Handle>;
 
-    /// The link that stands for one of its descriptors.
-    pub fn descriptor(&self, number: i32) -> PathBuf {
-        format!("/proc/{}/fd/{number}", self.call.thread).into()
-    }
+    /// Returns a new descriptor, which is closed on `exec`.
+    fn give(&mut self, handle: Handle) -> Served<i32>;
 
-    pub fn give(&self, file: impl AsFd, close_on_exec: bool) -> Served<i32> {
-        Ok(self.listener.give(self.call, file.as_fd(), close_on_exec, None)?)
-    }
+    /// Zeros, for a buffer that gets a descriptor of its own.
+    fn allocate(&mut self, size: u64) -> Served<Box<dyn Memory>>;
 
-    pub fn replace(&self, number: i32, file: impl AsFd) -> Served<i32> {
-        Ok(self.listener.give(self.call, file.as_fd(), true, Some(number))?)
-    }
+    /// Zeros, which the program maps at `offset` of a device's descriptor.
+    fn allocate_within(&mut self, descriptor: i32, offset: u64, size: u64) -> Served<Box<dyn Memory>>;
+
+    /// Moves a buffer's file position to its start.
+    fn rewind(&mut self, descriptor: i32) -> Served<()>;
+
+    /// The program's `CLOCK_MONOTONIC`, in nanoseconds.
+    fn now(&self) -> u64;
 }
 
-fn outside_memory<T>(address: u64, length: usize) -> Served<T> {
-    refuse(libc::EFAULT, format!("the {length} bytes at {address:#x} are not in the program's memory"))
+/// How a request ends, unless it fails.
+pub enum Reply {
+    Value(i32),
+    /// With 0 once the inference has ended, or with `ETIME` if the program's clock gets to `until` first.
+    Wait {
+        inference: Arc<Inference>,
+        until: u64,
+    },
+}
+
+pub fn outside_memory(address: u64, length: usize) -> Refusal {
+    Refusal::new(EFAULT, format!("the {length} bytes at {address:#x} are not in the program's memory"))
 }

@@ -7,27 +7,25 @@ use emu_base::finding::{Code, Finding};
 use emu_models::model::{CONSTANTS, FAST_SCRATCH, INPUTS, Model, OUTPUTS, Part, SCRATCH};
 use npu_model::{Access, Job, Role};
 
-use super::handle::{ALIGNMENT, Buffer};
-use super::network::HOW_TO_COMPILE;
+use super::buffer::{ALIGNMENT, Span};
+use super::payload::HOW_TO_COMPILE;
 use super::worker::Binding;
 
 const CODE: Code = Code::DirectDriveBuffer;
 
 /// Inputs must have their tensors' sizes, and outputs at least those.
-pub fn to_model(model: &Model, inputs: &[Buffer], outputs: &[Buffer]) -> Vec<Finding> {
+pub fn to_model(model: &Model, inputs: &[Span], outputs: &[Span]) -> Vec<Finding> {
     let mut problems = Vec::new();
     for (noun, tensors, buffers) in [("input", &model.inputs, inputs), ("output", &model.outputs, outputs)] {
         if tensors.len() != buffers.len() {
             problems.push(format!("the model has {} {noun}s, but the inference {}", tensors.len(), buffers.len()));
         }
         for (index, (tensor, buffer)) in tensors.iter().zip(buffers).enumerate() {
-            let needed = tensor.bytes();
+            let (size, needed) = (buffer.size(), tensor.bytes());
             let described = tensor.describe();
-            if tensor.place.is_none() {
-                problems.push(format!("{noun} {index} is not one of the NPU's tensors"));
-            } else if buffer.size < needed || (buffer.size > needed && noun == "input") {
-                let by = buffer.size.abs_diff(needed);
-                let how = if buffer.size < needed { "small" } else { "large" };
+            if size < needed || (size > needed && noun == "input") {
+                let by = size.abs_diff(needed);
+                let how = if size < needed { "small" } else { "large" };
                 problems.push(format!("the buffer of {noun} {index} is {by} bytes too {how} for {described}"));
             }
         }
@@ -35,17 +33,18 @@ pub fn to_model(model: &Model, inputs: &[Buffer], outputs: &[Buffer]) -> Vec<Fin
     problems.into_iter().map(|problem| Finding::error(CODE, problem)).collect()
 }
 
-/// The first misfit in each region. `part` has the sizes that its stream reaches.
-pub fn to_stream(part: &Part, bindings: &[Binding], job: &Job) -> Vec<Finding> {
+/// The first misfit in each region. `part` has the sizes that its stream reaches. Unless the program `has_tensors` in
+/// buffers of their own, a buffer may be larger than what is used of it.
+pub fn to_stream(part: &Part, bindings: &[Binding], job: &Job, has_tensors: bool) -> Vec<Finding> {
     let check = |region: usize| {
-        let buffers = bindings.iter().filter(|binding| binding.region == region).map(|binding| binding.range.clone());
+        let buffers = bindings.iter().filter(|binding| binding.region == region).map(Binding::range);
         let accesses = job.operations.iter().flat_map(|operation| &operation.accesses);
         let accesses = accesses.filter(|access| access.region == Some(region as u8)).collect();
         let is_whole = job.fault.is_none() && job.operations.len() as u64 == job.operation_count;
         let reach = part.region_sizes[region];
         let base = job.bases[region];
         let view = RegionUse { number: region, buffers: buffers.collect(), reach, base, accesses };
-        if is_whole { view.overrun().or_else(|| view.unused()) } else { view.overrun() }
+        if is_whole && has_tensors { view.overrun().or_else(|| view.unused()) } else { view.overrun() }
     };
     // The driver supplies the SRAM.
     (0..job.bases.len()).filter(|&region| region != FAST_SCRATCH).filter_map(check).collect()

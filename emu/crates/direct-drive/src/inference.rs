@@ -1,10 +1,10 @@
-//! An inference as the program sees it: a status, and a descriptor that becomes readable when it has ended.
+//! An inference as the program sees it: a status, and an end that it can wait for.
 
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::time::Duration;
 
-use super::pmu::Counters;
+use crate::lock;
+use crate::pmu::{Counters, Wanted};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -26,49 +26,62 @@ impl Status {
             Self::Aborted => "STATUS_ABORTED",
         }
     }
+
+    pub fn has_ended(&self) -> bool {
+        !matches!(self, Self::Pending | Self::Running)
+    }
+}
+
+/// Our side of the program's descriptor for an inference.
+pub trait Descriptor: Send + Sync {
+    /// Whether the program has closed every copy of it.
+    fn is_closed(&self) -> bool;
+
+    fn make_readable(&self);
 }
 
 pub struct Inference {
-    pub wanted: Counters,
+    pub wanted: Wanted,
     status: Mutex<Status>,
-    /// The other end is the program's.
-    socket: UnixStream,
+    ended: Condvar,
+    /// A job of the mainline driver's has none.
+    pub descriptor: OnceLock<Box<dyn Descriptor>>,
 }
 
 impl Inference {
-    /// An inference, and the program's descriptor for it.
-    pub fn new(status: Status, wanted: Counters) -> io::Result<(Self, UnixStream)> {
-        let (socket, programs) = UnixStream::pair()?;
-        socket.set_nonblocking(true)?;
-        Ok((Self { wanted, status: Mutex::new(status), socket }, programs))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(status: Status, wanted: Wanted) -> Arc<Self> {
+        Self { wanted, status: Mutex::new(status), ended: Condvar::new(), descriptor: OnceLock::new() }.into()
     }
 
     pub fn status(&self) -> Status {
-        self.lock().clone()
+        lock(&self.status).clone()
     }
 
-    /// Whether the program has closed all its descriptors for it.
     pub fn is_closed(&self) -> bool {
-        (&self.socket).read(&mut [0]).map_or_else(|error| error.kind() == io::ErrorKind::ConnectionReset, |n| n == 0)
+        self.descriptor.get().is_some_and(|descriptor| descriptor.is_closed())
     }
 
     /// Moves on to the status that `step` gives. If the inference has ended, `step` is not called and this is false,
     /// so a cancelled one never touches its buffers afterwards.
     pub fn advance(&self, step: impl FnOnce() -> Status) -> bool {
-        let mut status = self.lock();
-        if !matches!(*status, Status::Pending | Status::Running) {
+        let mut status = lock(&self.status);
+        if status.has_ended() {
             return false;
         }
         *status = step();
-        if *status != Status::Running {
-            // This fails only if nobody is left to wait.
-            (&self.socket).write_all(&[0]).ok();
+        if status.has_ended() {
+            self.ended.notify_all();
+            if let Some(descriptor) = self.descriptor.get() {
+                descriptor.make_readable();
+            }
         }
         true
+    }
+
+    /// Waits in real time, and returns whether it has ended.
+    pub fn wait(&self, limit: Duration) -> bool {
+        let waited = self.ended.wait_timeout_while(lock(&self.status), limit, |status| !status.has_ended());
+        waited.is_ok_and(|(status, _)| status.has_ended())
     }
 }
 
@@ -77,14 +90,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_cancelled_inference_is_readable_and_takes_no_result() {
-        let (inference, mut descriptor) = Inference::new(Status::Pending, Counters::default()).unwrap();
-        descriptor.set_nonblocking(true).unwrap();
+    fn a_cancelled_inference_has_ended_and_takes_no_result() {
+        let inference = Inference::new(Status::Pending, Wanted::default());
         assert!(inference.advance(|| Status::Running));
-        assert!(descriptor.read(&mut [0]).is_err());
+        assert!(!inference.wait(Duration::ZERO));
         assert!(inference.advance(|| Status::Aborted));
-        assert_eq!(descriptor.read(&mut [0]).unwrap(), 1);
+        assert!(inference.wait(Duration::MAX));
         assert!(!inference.advance(|| unreachable!()));
-        assert_eq!((inference.status(), inference.is_closed()), (Status::Aborted, false));
+        assert_eq!(inference.status(), Status::Aborted);
     }
 }

@@ -3,18 +3,24 @@
 //! Arm's library insists on the driver's major version, and layouts change with it. So nothing here knows an offset:
 //! requests and members go by name.
 
+use emu_linux::Errno::ENOTTY;
+
 use super::header::{Header, Layout, Member};
 use super::{Served, refuse};
 
 const BUILT_IN: &str = include_str!("uapi.h");
 /// The bits of an `ioctl` number but its direction, which Arm's headers do not use consistently.
 const SIZE_GROUP_AND_INDEX: u32 = (1 << 30) - 1;
+/// NXP's header has no version. Its capabilities give that of the firmware's NPU driver.
+pub const NXP_VERSION: [u64; 3] = [0, 16, 0];
 
 pub struct Request {
     /// Without `ETHOSU_IOCTL_`.
     pub name: String,
     number: u32,
     pub layout: Layout,
+    /// It is of NXP's driver, or of the releases of Arm's that that is taken from.
+    pub is_nxp: bool,
 }
 
 pub struct Interface {
@@ -31,14 +37,17 @@ impl Interface {
         Self::parse(BUILT_IN).expect("the built-in header is valid")
     }
 
-    /// Reads Arm's `uapi/ethosu.h`.
+    /// Reads Arm's or NXP's `uapi/ethosu.h`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let header = Header::parse(text)?;
         let group = header.constant("ETHOSU_IOCTL_BASE")? as u8;
         // Before this name, a network was a buffer and buffers could be resized.
-        header.constant("ETHOSU_UAPI_NETWORK_USER_BUFFER")?;
+        let is_nxp = header.constant("ETHOSU_UAPI_NETWORK_USER_BUFFER").is_err();
+        if is_nxp {
+            header.constant("ETHOSU_UAPI_NETWORK_BUFFER")?;
+        }
         let version = |part| header.constant(&format!("ETHOSU_KERNEL_DRIVER_VERSION_{part}"));
-        let version = [version("MAJOR")?, version("MINOR")?, version("PATCH")?];
+        let version = if is_nxp { NXP_VERSION } else { [version("MAJOR")?, version("MINOR")?, version("PATCH")?] };
         let mut requests = Vec::new();
         for (name, body) in &header.macros {
             let Some(name) = name.strip_prefix("ETHOSU_IOCTL_").filter(|&name| name != "BASE") else { continue };
@@ -49,8 +58,12 @@ impl Interface {
                 _ => return Err(format!("the definition of `ETHOSU_IOCTL_{name}` is not understood")),
             };
             let number = (layout.size as u32) << 16 | u32::from(group) << 8 | u32::from(header.constant(index)? as u8);
-            requests.push(Request { name: name.trim_end_matches("_V4").to_owned(), number, layout });
+            let is_nxp = is_nxp || name.ends_with("_NXP");
+            let name = name.trim_end_matches("_V4").trim_end_matches("_NXP").to_owned();
+            requests.push(Request { name, number, layout, is_nxp });
         }
+        // Where both have a request of one number and size, it is taken for Arm's.
+        requests.sort_by_key(|request| request.is_nxp);
         Ok(Self { group, version, requests, header })
     }
 
@@ -72,7 +85,7 @@ impl Interface {
 
     /// The value of `ETHOSU_UAPI_` and `name`.
     pub(super) fn constant(&self, name: &str) -> Served<u64> {
-        self.header.constant(&format!("ETHOSU_UAPI_{name}")).or_else(|problem| refuse(libc::ENOTTY, problem))
+        self.header.constant(&format!("ETHOSU_UAPI_{name}")).or_else(|problem| refuse(ENOTTY, problem))
     }
 }
 
@@ -89,7 +102,7 @@ impl Argument<'_> {
 
     pub fn array(&self, name: &str) -> Served<Vec<u64>> {
         let Some(&Member { offset, width, count }) = self.layout.members.get(name) else {
-            return refuse(libc::ENOTTY, format!("the header gives its argument no member `{name}`"));
+            return refuse(ENOTTY, format!("the header gives its argument no member `{name}`"));
         };
         let value = |bytes: &[u8]| bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
         Ok(self.bytes[offset..].chunks(width).take(count).map(value).collect())

@@ -1,5 +1,5 @@
 /* The interface that `emu direct-drive` serves when it is given no header: our own description of the requests of
- * Arm's Ethos-U Linux driver. docs/direct-drive.md says which parts were read and which are inferred.
+ * Arm's and NXP's Ethos-U drivers. docs/direct-drive.md says which parts were read and which are inferred.
  *
  * emu reads this file as it would read Arm's, and C programs can include it. */
 #pragma once
@@ -121,3 +121,61 @@ struct npu_inference_v4 {
 #define ETHOSU_IOCTL_CAPABILITIES_REQ_V4 _IOR(ETHOSU_IOCTL_BASE, 0x02, struct npu_capabilities_v4)
 #define ETHOSU_IOCTL_BUFFER_CREATE_V4 _IOW(ETHOSU_IOCTL_BASE, 0x10, struct npu_buffer_v4)
 #define ETHOSU_IOCTL_INFERENCE_CREATE_V4 _IOW(ETHOSU_IOCTL_BASE, 0x30, struct npu_inference_v4)
+
+/* The forms of NXP's driver for the i.MX 93, which their sizes tell apart too. PING and INFERENCE_CANCEL are as above.
+ * A network is a buffer, and a buffer has a window that holds its data. */
+
+#define ETHOSU_DIM_MAX 8
+#define ETHOSU_PMU_EVENT_MAX_NXP 4
+
+enum { ETHOSU_UAPI_NETWORK_BUFFER = 1 };
+enum { ETHOSU_UAPI_INFERENCE_MODEL, ETHOSU_UAPI_INFERENCE_OP };
+
+struct npu_capabilities_nxp {
+    struct npu_id hw_id;
+    struct { __u32 macs_per_cc, cmd_stream_version, custom_dma; } hw_cfg;
+    __u32 driver_patch_rev, driver_minor_rev, driver_major_rev;
+};
+
+struct npu_buffer_nxp { __u32 capacity; };
+
+struct npu_window_nxp { __u32 offset, size; };
+
+struct npu_network_nxp {
+    __u32 type;
+    union { __u32 fd, index; };
+};
+
+struct npu_network_info_nxp {
+    char desc[32];
+    __u32 is_vela;
+    __u32 ifm_count, ifm_size[ETHOSU_FD_MAX], ifm_types[ETHOSU_FD_MAX], ifm_offset[ETHOSU_FD_MAX];
+    __u32 ifm_dims[ETHOSU_FD_MAX], ifm_shapes[ETHOSU_FD_MAX][ETHOSU_DIM_MAX];
+    __u32 ofm_count, ofm_size[ETHOSU_FD_MAX], ofm_types[ETHOSU_FD_MAX], ofm_offset[ETHOSU_FD_MAX];
+    __u32 ofm_dims[ETHOSU_FD_MAX], ofm_shapes[ETHOSU_FD_MAX][ETHOSU_DIM_MAX];
+};
+
+struct npu_pmu_config_nxp { __u32 events[ETHOSU_PMU_EVENT_MAX_NXP], cycle_count; };
+
+struct npu_inference_nxp {
+    __u32 ifm_count, ifm_fd[ETHOSU_FD_MAX];
+    __u32 ofm_count, ofm_fd[ETHOSU_FD_MAX];
+    __u32 inference_type;
+    struct npu_pmu_config_nxp pmu_config;
+};
+
+struct npu_result_nxp {
+    __u32 status;
+    struct npu_pmu_config_nxp pmu_config;
+    struct { __u32 events[ETHOSU_PMU_EVENT_MAX_NXP]; __u64 cycle_count; } pmu_count;
+};
+
+#define ETHOSU_IOCTL_VERSION_REQ_NXP _IO(ETHOSU_IOCTL_BASE, 0x01)
+#define ETHOSU_IOCTL_CAPABILITIES_REQ_NXP _IOR(ETHOSU_IOCTL_BASE, 0x02, struct npu_capabilities_nxp)
+#define ETHOSU_IOCTL_BUFFER_CREATE_NXP _IOR(ETHOSU_IOCTL_BASE, 0x10, struct npu_buffer_nxp)
+#define ETHOSU_IOCTL_BUFFER_SET_NXP _IOR(ETHOSU_IOCTL_BASE, 0x11, struct npu_window_nxp)
+#define ETHOSU_IOCTL_BUFFER_GET_NXP _IOW(ETHOSU_IOCTL_BASE, 0x12, struct npu_window_nxp)
+#define ETHOSU_IOCTL_NETWORK_CREATE_NXP _IOR(ETHOSU_IOCTL_BASE, 0x20, struct npu_network_nxp)
+#define ETHOSU_IOCTL_NETWORK_INFO_NXP _IOR(ETHOSU_IOCTL_BASE, 0x21, struct npu_network_info_nxp)
+#define ETHOSU_IOCTL_INFERENCE_CREATE_NXP _IOR(ETHOSU_IOCTL_BASE, 0x30, struct npu_inference_nxp)
+#define ETHOSU_IOCTL_INFERENCE_STATUS_NXP _IOR(ETHOSU_IOCTL_BASE, 0x31, struct npu_result_nxp)

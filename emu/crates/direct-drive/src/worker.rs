@@ -1,170 +1,273 @@
-//! The NPU's thread. It takes inferences in the order of their creation, and runs each on copies of its buffers.
+//! The NPU's side. It runs one inference at a time, on copies of its buffers.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::mpsc::Receiver;
+use std::sync::{Arc, Mutex};
 
 use emu_base::finding::{Code, Finding, Severity};
+use emu_linux::Errno::EIO;
+use emu_models::inference::LoadedModel;
 use emu_models::model::runner::{MemoryMode, Runner};
-use emu_models::model::{CONSTANTS, INPUTS, Model, ModelError, OUTPUTS, SCRATCH};
+use emu_models::model::{Model, ModelError, Part};
 use emu_models::outcome::{fault_finding, stream_findings};
-use npu_model::{Family, MemoryTiming, Npu, Options, Recording, Variant};
+use npu_model::{Family, Job, MemoryTiming, Npu, Recording, Variant};
 
-use super::handle::Buffer;
-use super::inference::{Inference, Status};
-use super::network::Network;
-use super::{DeviceEvent, Events, fit, pmu};
+use crate::budget::Charge;
+use crate::buffer::Span;
+use crate::driver::mainline::CommandStream;
+use crate::inference::{Inference, Status};
+use crate::network::{Network, NetworkKind, WholeModel};
+use crate::pmu::{self, Counters, Wanted};
+use crate::{DeviceEvent, Refusal, Served, Shared, fit, lock};
 
 const RESET_REGISTER: u32 = 0x0C;
 
 pub struct Task {
     pub inference: Arc<Inference>,
-    pub network: Network,
-    pub constant: Option<Buffer>,
-    pub intermediate: Option<Buffer>,
-    pub inputs: Vec<Buffer>,
-    pub outputs: Vec<Buffer>,
+    pub work: Work,
+    pub _charge: Charge,
 }
 
-/// A buffer, and the part of the NPU's memory that stands for it.
-pub struct Binding<'a> {
-    pub buffer: &'a Buffer,
+pub enum Work {
+    /// A network that is a stream. With `has_tensors`, its buffers are held against what it touches.
+    Stream { network: Arc<Network>, bindings: Vec<Binding>, has_tensors: bool },
+    /// A job of the mainline driver's.
+    Job { stream: Arc<CommandStream>, bindings: Vec<Binding> },
+    /// A network that is a whole model. With `appends`, each output's window grows by what is written.
+    Model { network: Arc<Network>, inputs: Vec<Span>, outputs: Vec<Span>, appends: bool },
+    /// The driver takes it, and the firmware then refuses it.
+    Doomed(Finding),
+}
+
+/// Part of a buffer, and where the NPU has it.
+pub struct Binding {
+    pub span: Span,
     pub region: usize,
-    pub range: Range<u64>,
+    pub offset: u64,
 }
 
-impl Task {
-    /// For a bare stream, each kind of buffer has a region, which starts with the first.
-    fn bind_regions(&self) -> Vec<Binding<'_>> {
-        let constant = self.constant.as_slice();
-        let intermediate = self.intermediate.as_slice();
-        let regions =
-            [(CONSTANTS, constant), (SCRATCH, intermediate), (INPUTS, &self.inputs), (OUTPUTS, &self.outputs)];
-        let bindings = regions.into_iter().flat_map(|(region, buffers)| {
-            buffers.iter().map(move |buffer| {
-                let start = buffer.offset.saturating_sub(buffers[0].offset);
-                Binding { buffer, region, range: start..start.saturating_add(buffer.size) }
-            })
-        });
-        bindings.collect()
+impl Binding {
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset.saturating_add(self.span.size())
     }
+}
 
-    /// A whole model says where each tensor goes.
-    fn bind_tensors(&self, model: &Model) -> Vec<Binding<'_>> {
-        let pairs = self.inputs.iter().zip(&model.inputs).chain(self.outputs.iter().zip(&model.outputs));
-        let bindings = pairs.filter_map(|(buffer, tensor)| {
-            let place = tensor.place?;
-            let range = place.offset..place.offset.saturating_add(tensor.bytes());
-            Some(Binding { buffer, region: place.region, range })
-        });
-        bindings.collect()
+/// What an inference that has succeeded leaves.
+struct Results {
+    writes: Vec<(Span, Vec<u8>)>,
+    counts: Counters,
+}
+
+/// An inference that has been computed, and that the program has yet to hear of.
+pub struct Computed {
+    task: Task,
+    /// How long the NPU would take.
+    pub cycles: u64,
+    results: Option<Results>,
+}
+
+impl From<ModelError> for Refusal {
+    fn from(error: ModelError) -> Self {
+        Self::new(EIO, format!("the network {error}"))
     }
+}
+
+/// Linux's buffers are in DRAM, but a U55 cannot write there.
+pub fn memory_mode(variant: Variant) -> MemoryMode {
+    if variant.family() == Family::U55 { MemoryMode::SharedSram } else { MemoryMode::DedicatedSram }
 }
 
 pub struct Worker {
-    options: Options,
-    memory: Option<MemoryTiming>,
-    events: Events,
+    settings: Shared,
     /// Kept for their threads and decoded weights.
     npus: HashMap<Variant, Npu>,
+    /// Those of the present inference so far.
+    cycles: u64,
 }
 
 impl Worker {
-    pub fn new(mut options: Options, memory: Option<MemoryTiming>, events: Events) -> Self {
-        // The buffers are checked against what each operation touched.
-        options.recording = options.recording.max(Recording::Operations);
-        Self { options, memory, events, npus: HashMap::new() }
+    pub fn new(settings: Shared) -> Self {
+        Self { settings, npus: HashMap::new(), cycles: 0 }
     }
 
-    pub fn serve(mut self, tasks: Receiver<Task>) {
-        for task in tasks {
-            if task.inference.is_closed() || !task.inference.advance(|| Status::Running) {
-                continue;
-            }
-            if let Err(error) = self.run(&task) {
-                let subject = if error.is::<ModelError>() { "the network " } else { "" };
-                let message = format!("an inference fails: {subject}{error}");
-                self.events.report(Finding::error(Code::DirectDriveInference, message));
-            }
-            task.inference.advance(|| Status::Error);
+    /// `None` if the program has given the inference up.
+    pub fn compute(&mut self, task: Task) -> Option<Computed> {
+        if task.inference.is_closed() || !task.inference.advance(|| Status::Running) {
+            return None;
         }
-    }
-
-    /// Ends the inference if it succeeds.
-    fn run(&mut self, task: &Task) -> Result<(), Box<dyn Error>> {
-        let Network { part, model } = &task.network;
-        let bindings = match model {
-            Some(model) => {
-                let misfits = fit::to_model(model, &task.inputs, &task.outputs);
-                if self.report_all(misfits) {
-                    return Ok(());
-                }
-                task.bind_tensors(model)
-            }
-            None => task.bind_regions(),
-        };
-        let mut runner = self.runner(task, &bindings)?;
-        // In a whole model, an output may lie where an input did.
-        let (filled, kept) = match model {
-            Some(_) => bindings.split_at(task.inputs.len()),
-            None => (&bindings[..], &bindings[..]),
-        };
-        for Binding { buffer, region, range } in filled {
-            buffer.read_into(runner.bytes(*region, range.clone())?)?;
-        }
-        pmu::start(&mut runner.npu, &task.inference.wanted, &self.events);
-        let job = runner.run();
-        let mut findings = if model.is_none() { fit::to_stream(part, &bindings, &job) } else { Vec::new() };
-        findings.extend(job.fault.iter().map(fault_finding));
-        // Hardware reports no error for these, so the program sees none.
-        for finding in stream_findings(&job) {
-            self.events.report(finding);
-        }
-        self.events.send(DeviceEvent::Job(part.variant, job.into()));
-        if self.report_all(findings) {
-            return Ok(());
-        }
-        let mut stored = Ok(());
-        task.inference.advance(|| {
-            stored = store(&mut runner, kept);
-            if stored.is_ok() { Status::Ok(pmu::read(&runner.npu, &task.inference.wanted)) } else { Status::Error }
+        let results = self.run(&task.work, &task.inference.wanted).unwrap_or_else(|problem| {
+            self.report_failure(problem);
+            None
         });
-        stored
+        Some(Computed { task, cycles: std::mem::take(&mut self.cycles), results })
     }
 
-    /// A reset NPU with room for both the buffers and all that the stream reaches, so that a misfit can be measured.
-    fn runner(&mut self, task: &Task, bindings: &[Binding]) -> Result<Runner, Box<dyn Error>> {
-        let mut part = task.network.part.clone();
-        if task.network.model.is_none() {
-            for Binding { region, range, .. } in bindings {
-                part.region_sizes[*region] = part.region_sizes[*region].max(range.end);
+    /// Stores the outputs and ends the inference, unless it has been cancelled meanwhile.
+    pub fn finish(&self, Computed { task, results, .. }: Computed) {
+        task.inference.advance(|| {
+            let Some(Results { writes, counts }) = results else { return Status::Error };
+            for (Span { buffer, range }, bytes) in writes {
+                if let Err(problem) = buffer.memory.write(range.start, &bytes) {
+                    self.report_failure(problem);
+                    return Status::Error;
+                }
+                if matches!(task.work, Work::Model { appends: true, .. }) {
+                    let mut window = lock(&buffer.window);
+                    window.end = window.end.max(range.start + bytes.len() as u64);
+                }
             }
-        }
-        let variant = part.variant;
-        // Linux's buffers are in DRAM, but a U55 cannot write there.
-        let mode = if variant.family() == Family::U55 { MemoryMode::SharedSram } else { MemoryMode::DedicatedSram };
-        self.options.memory_timing = self.memory.unwrap_or(MemoryTiming::typical(variant));
-        let mut runner = Runner::new(part, mode, self.options.clone())?;
-        runner.npu = self.npus.entry(variant).or_insert(runner.npu).clone();
-        runner.npu.write_register(RESET_REGISTER, 0);
-        Ok(runner)
+            Status::Ok(counts)
+        });
+    }
+
+    fn report_failure(&self, problem: Refusal) {
+        let finding = Finding::error(Code::DirectDriveInference, format!("an inference fails: {}", problem.reason));
+        self.settings.report(Finding { help: problem.help, ..finding });
     }
 
     /// Returns whether there was an error among them.
-    fn report_all(&self, findings: Vec<Finding>) -> bool {
-        let failed = findings.iter().any(|finding| finding.severity == Severity::Error);
+    fn report_all(&self, findings: impl IntoIterator<Item = Finding>) -> bool {
+        let mut has_failed = false;
         for finding in findings {
-            self.events.report(finding);
+            has_failed |= finding.severity == Severity::Error;
+            self.settings.report(finding);
         }
-        failed
+        has_failed
+    }
+
+    /// `None` if it has failed, and has said why.
+    fn run(&mut self, work: &Work, wanted: &Wanted) -> Served<Option<Results>> {
+        match work {
+            Work::Job { stream, bindings } => self.run_stream(&stream.part, bindings, false, wanted),
+            Work::Stream { network, bindings, has_tensors } => match &network.kind {
+                NetworkKind::Stream(part) => self.run_stream(part, bindings, *has_tensors, wanted),
+                NetworkKind::Whole(_) => Err(Refusal::new(EIO, "it is of one operator, but the network is a model")),
+            },
+            Work::Model { network, inputs, outputs, .. } => match &network.kind {
+                NetworkKind::Whole(whole) => self.run_model(whole, inputs, outputs, wanted),
+                NetworkKind::Stream(_) => Err(Refusal::new(EIO, "it is of a model, but the network is a bare stream")),
+            },
+            Work::Doomed(finding) => {
+                self.settings.report(finding.clone());
+                Ok(None)
+            }
+        }
+    }
+
+    fn run_stream(
+        &mut self,
+        part: &Part,
+        bindings: &[Binding],
+        has_tensors: bool,
+        wanted: &Wanted,
+    ) -> Served<Option<Results>> {
+        // With room for both the buffers and all that the stream reaches, a misfit can be measured.
+        let mut roomy = part.clone();
+        for binding in bindings {
+            roomy.region_sizes[binding.region] = roomy.region_sizes[binding.region].max(binding.range().end);
+        }
+        let mut runner = self.runner(roomy, wanted)?;
+        for binding in bindings {
+            let Span { buffer, range } = &binding.span;
+            buffer.memory.read(range.start, runner.bytes(binding.region, binding.range())?)?;
+        }
+        let job = runner.run();
+        let misfits = fit::to_stream(part, bindings, &job, has_tensors);
+        let mut writes = Vec::new();
+        for binding in bindings {
+            let (range, base) = (binding.range(), job.bases[binding.region]);
+            let written = &job.extents[binding.region].written;
+            let start = written.start.saturating_sub(base).max(range.start);
+            let end = written.end.saturating_sub(base).min(range.end);
+            if start < end {
+                let span = binding.span.part(start - range.start, end - start);
+                writes.push((span, runner.bytes(binding.region, start..end)?.to_vec()));
+            }
+        }
+        let has_failed = self.conclude(part.variant, job) | self.report_all(misfits);
+        Ok((!has_failed).then(|| Results { writes, counts: pmu::read(&runner.npu, wanted) }))
+    }
+
+    fn run_model(
+        &mut self,
+        whole: &WholeModel,
+        inputs: &[Span],
+        outputs: &[Span],
+        wanted: &Wanted,
+    ) -> Served<Option<Results>> {
+        if self.report_all(fit::to_model(&whole.model, inputs, outputs)) {
+            return Ok(None);
+        }
+        let inputs = inputs.iter().map(Span::read).collect::<Served<Vec<_>>>()?;
+        let results = match &whole.loaded {
+            None => self.run_one_stream(&whole.model, &inputs, wanted)?,
+            Some(loaded) => self.run_loaded(loaded, &inputs, wanted)?,
+        };
+        Ok(results.map(|(data, counts)| Results { writes: outputs.iter().cloned().zip(data).collect(), counts }))
+    }
+
+    fn run_one_stream(&mut self, model: &Model, inputs: &[Vec<u8>], wanted: &Wanted) -> Served<Option<ModelResults>> {
+        let part = &model.parts[0];
+        let mut runner = self.runner(part.clone(), wanted)?;
+        for (place, data) in model.inputs.iter().filter_map(|tensor| tensor.place).zip(inputs) {
+            runner.tensor(place, data.len() as u64)?.copy_from_slice(data);
+        }
+        let job = runner.run();
+        if self.conclude(part.variant, job) {
+            return Ok(None);
+        }
+        let mut outputs = Vec::new();
+        for (place, tensor) in model.outputs.iter().filter_map(|tensor| Some((tensor.place?, tensor))) {
+            outputs.push(runner.tensor(place, tensor.bytes())?.to_vec());
+        }
+        Ok(Some((outputs, pmu::read(&runner.npu, wanted))))
+    }
+
+    fn run_loaded(
+        &mut self,
+        loaded: &Mutex<LoadedModel>,
+        inputs: &[Vec<u8>],
+        wanted: &Wanted,
+    ) -> Served<Option<ModelResults>> {
+        let sample = inputs.iter().map(Vec::as_slice).collect();
+        let inference = lock(loaded).infer(&[sample], 1, self.settings.cutoff.clone());
+        let mut inference = inference.map_err(|error| Refusal::new(EIO, error.finding().message.clone()))?;
+        self.cycles = inference.totals.active_cycles;
+        if let Some(variant) = inference.variant {
+            for labelled in inference.jobs {
+                (self.settings.observe)(DeviceEvent::Job(variant, labelled.job.into()));
+            }
+        }
+        self.report_all(inference.findings.all().iter().cloned());
+        let counts = pmu::only_cycles(wanted, self.cycles, &self.settings);
+        Ok(inference.samples.pop().map(|sample| (sample.outputs, counts)))
+    }
+
+    /// A reset NPU, whose PMU has been started.
+    fn runner(&mut self, part: Part, wanted: &Wanted) -> Served<Runner> {
+        let variant = part.variant;
+        let mut options = self.settings.options.clone();
+        // The buffers are checked against what each operation touched.
+        options.recording = options.recording.max(Recording::Operations);
+        options.memory_timing = self.settings.memory.unwrap_or(MemoryTiming::typical(variant));
+        let mut runner = Runner::new(part, memory_mode(variant), options)?;
+        runner.set_cutoff(self.settings.cutoff.clone());
+        runner.npu = self.npus.entry(variant).or_insert(runner.npu).clone();
+        runner.npu.write_register(RESET_REGISTER, 0);
+        pmu::start(&mut runner.npu, wanted, &self.settings);
+        Ok(runner)
+    }
+
+    /// Tells of a job, and returns whether it has faulted.
+    fn conclude(&mut self, variant: Variant, job: Job) -> bool {
+        self.cycles = job.cycles;
+        // Hardware reports no error for these, so the program sees none.
+        self.report_all(stream_findings(&job));
+        let fault = job.fault.as_ref().map(fault_finding);
+        (self.settings.observe)(DeviceEvent::Job(variant, job.into()));
+        self.report_all(fault)
     }
 }
 
-fn store(runner: &mut Runner, bindings: &[Binding]) -> Result<(), Box<dyn Error>> {
-    for Binding { buffer, region, range } in bindings.iter().filter(|binding| binding.region != CONSTANTS) {
-        buffer.write(runner.bytes(*region, range.clone())?)?;
-    }
-    Ok(())
-}
+/// The bytes of each output, and the PMU's counts.
+type ModelResults = (Vec<Vec<u8>>, Counters);

@@ -47,8 +47,8 @@ fn checked(result: impl Into<i64>) -> io::Result<i32> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
 }
 
-/// Catches the `ioctl`s of `group`, and each `open` that could be of a device.
-fn filter(architecture: u32, open: c_long, group: u8) -> Vec<sock_filter> {
+/// Catches the `ioctl`s of both `groups`, and each `open` that could be of a device.
+fn filter(architecture: u32, open: c_long, groups: [u8; 2]) -> Vec<sock_filter> {
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let skip_unless = |value: u32, steps: u8| step(libc::BPF_JMP | libc::BPF_JEQ, value, 0, steps);
@@ -56,20 +56,22 @@ fn filter(architecture: u32, open: c_long, group: u8) -> Vec<sock_filter> {
     let no_device = (libc::O_CREAT | libc::O_DIRECTORY) as u32;
     // The call, the argument to look at, its bits that matter, and their value.
     let rules = [
-        (libc::SYS_ioctl, 1, 0xFF00, u32::from(group) << 8),
+        (libc::SYS_ioctl, 1, 0xFF00, u32::from(groups[0]) << 8),
+        (libc::SYS_ioctl, 1, 0xFF00, u32::from(groups[1]) << 8),
         (libc::SYS_openat, 2, no_device, 0),
         (open, 1, no_device, 0),
     ];
-    let mut steps = vec![load(offset_of!(seccomp_data, arch)), skip_unless(architecture, 7 * rules.len() as u8)];
-    for (call, argument, mask, value) in rules {
+    // Where there is only `openat`, the last rule would look at its path.
+    let rules = &rules[..rules.len() - usize::from(open == libc::SYS_openat)];
+    let mut steps = vec![load(offset_of!(seccomp_data, arch)), skip_unless(architecture, 6 * rules.len() as u8)];
+    for &(call, argument, mask, value) in rules {
         steps.extend([
             load(offset_of!(seccomp_data, nr)),
-            skip_unless(call as u32, 5),
+            skip_unless(call as u32, 4),
             load(offset_of!(seccomp_data, args) + 8 * argument),
             step(libc::BPF_ALU | libc::BPF_AND, mask, 0, 0),
             skip_unless(value, 1),
             finish(libc::SECCOMP_RET_USER_NOTIF),
-            finish(libc::SECCOMP_RET_ALLOW),
         ]);
     }
     steps.push(finish(libc::SECCOMP_RET_ALLOW));
@@ -78,9 +80,9 @@ fn filter(architecture: u32, open: c_long, group: u8) -> Vec<sock_filter> {
 
 impl Listener {
     /// Filters this thread, and whatever it starts from now on. Another thread must do the answering.
-    pub fn install(group: u8) -> io::Result<Self> {
+    pub fn install(groups: [u8; 2]) -> io::Result<Self> {
         let (architecture, open) = HOST.ok_or(ErrorKind::Unsupported)?;
-        let mut steps = filter(architecture, open, group);
+        let mut steps = filter(architecture, open, groups);
         let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
         let [on, unused]: [c_ulong; 2] = [1, 0];
         // SAFETY: this request takes only numbers. It is what lets a user without privileges install a filter.
@@ -159,4 +161,23 @@ impl Listener {
 pub fn end_with_this_thread(command: &mut Command) {
     // SAFETY: the closure makes one system call, which takes only numbers, so it can run between `fork` and `exec`.
     unsafe { command.pre_exec(|| checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong)).map(drop)) };
+}
+
+/// `CLOCK_MONOTONIC` in nanoseconds, which `Instant` does not tell.
+pub fn monotonic_time() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// We hold a descriptor for each of the program's buffers, also for those that it has only mapped.
+pub fn allow_many_descriptors() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the first call writes one `rlimit`, and the second reads it.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+            libc::setrlimit(libc::RLIMIT_NOFILE, &libc::rlimit { rlim_cur: limit.rlim_max, ..limit });
+        }
+    }
 }
