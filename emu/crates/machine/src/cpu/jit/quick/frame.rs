@@ -15,13 +15,14 @@ const JUMP_TABLES: usize = 2 * Variant::COUNT;
 /// At the bottom of the stack of return addresses. It is no word's sign extension, nor its zero extension.
 pub const NO_RETURN_ADDRESS: u64 = 1 << 32;
 
-/// A word at `address` is inside if `address - first < limit`, and is then at `host + (address - first)`.
+/// A word at `address` is inside if `address - first < limit`, and is then at `bias + address`. So the access itself
+/// need not wait for the subtraction. With 64 bits, a base and an offset that wrap around are outside.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Window {
-    pub first: u32,
-    pub limit: u32,
-    pub host: usize,
+    pub first: u64,
+    pub limit: u64,
+    pub bias: usize,
 }
 
 #[derive(Clone, Copy)]

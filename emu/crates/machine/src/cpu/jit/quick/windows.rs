@@ -97,9 +97,13 @@ impl Windows {
                 bank.find(window, wanted).unwrap_or_else(|| bank.add(address))
             }
         };
-        let copy = Window { first: window.first, limit: window.length.saturating_sub(3), host: window.host };
+        let copy = Window {
+            first: window.first.into(),
+            limit: window.length.saturating_sub(3).into(),
+            bias: window.host.wrapping_sub(window.first as usize),
+        };
         let old = std::mem::replace(&mut frame.windows[context][usize::from(slot)][direction as usize], copy);
-        if old.host == 0 {
+        if old.limit == 0 && copy.limit != 0 {
             self.filled.push((cpu.context, slot, direction));
         }
         let hint = usize::from(slot) * size_of::<[Window; 2]>() / 8;

@@ -497,18 +497,16 @@ impl Host for Assembler {
             self.add_scaled(LONG, THIRD, FRAME, FIRST, 3);
             table = THIRD;
         }
-        self.read_word(FIRST, at(table, window.offset() + offset_of!(Window, first)));
-        self.read_word(SECOND, at(table, window.offset() + offset_of!(Window, limit)));
-        self.emit(Inst::AluRRR { alu_op: ALUOp::Sub, size: WORD, rd: to(POINTER), rn: address, rm: FIRST });
-        let mut last_word = POINTER;
+        self.read_long(FIRST, at(table, window.offset() + offset_of!(Window, first)));
+        self.read_long(SECOND, at(table, window.offset() + offset_of!(Window, limit)));
+        self.emit(Inst::AluRRR { alu_op: ALUOp::Sub, size: WORD, rd: to(FIRST), rn: address, rm: FIRST });
         if size > 4 {
-            self.operate(ALUOp::Add, LONG, FIRST, POINTER, Place::Constant(size - 4));
-            last_word = FIRST;
+            self.operate(ALUOp::Add, LONG, FIRST, FIRST, Place::Constant(size - 4));
         }
-        self.compare_registers(LONG, last_word, SECOND);
+        self.compare_registers(LONG, FIRST, SECOND);
         self.jump_if_flags(Cond::Hs, stub);
-        self.read_long(FIRST, at(table, window.offset() + offset_of!(Window, host)));
-        self.add_scaled(LONG, POINTER, POINTER, FIRST, 0);
+        self.read_long(FIRST, at(table, window.offset() + offset_of!(Window, bias)));
+        self.add_scaled(LONG, POINTER, FIRST, address, 0);
     }
 
     fn load(&mut self, destination: Place, offset: u32, width: Width, signed: bool) {

@@ -13,12 +13,12 @@ use crate::cpu::Cpu;
 use crate::cpu::exec::micro::Binary;
 use crate::cpu::jit::quick::exits::ExitId;
 use crate::cpu::jit::quick::flags::FlagSet;
-use crate::cpu::jit::quick::frame::{Frame, JUMP_SLOTS, JumpSlot, JumpTable, NO_RETURN_ADDRESS, PAGE_BITS, Window};
+use crate::cpu::jit::quick::frame::{Frame, JUMP_SLOTS, JumpSlot, JumpTable, NO_RETURN_ADDRESS};
 use crate::cpu::jit::quick::steps::{HostFloat, HostUnary, Relation, Test};
 use crate::cpu::jit::quick::tape::SLOT_SHIFT;
 use crate::cpu::jit::quick::windows::WindowChoice;
 
-// RAX and RCX are scratch. After `translate`, RAX points into guest RAM.
+// RAX and RCX are scratch.
 const CORE: u8 = RBP;
 const FRAME: u8 = R14;
 const BUDGET: u8 = R15;
@@ -89,6 +89,9 @@ macro_rules! emit_for_relation {
 }
 
 mod float;
+mod memory;
+
+use memory::Pointer;
 
 fn at(base: u8, offset: i32) -> Amode<u8> {
     Amode::ImmReg { base, simm32: AmodeOffsetPlusKnownOffset { simm32: offset.into(), offset: None }, trap: None }
@@ -128,8 +131,7 @@ fn work_register(to: Place, scratch: u8) -> u8 {
 #[derive(Default)]
 pub struct Assembler {
     code: Code,
-    /// How far RAX points past the start of the translated bytes.
-    pointer_excess: i32,
+    pointer: Pointer,
 }
 
 impl Assembler {
@@ -367,6 +369,7 @@ impl Host for Assembler {
     }
 
     fn copy(&mut self, to: Place, from: Place) {
+        self.settle_pointer();
         match (to, from) {
             (Place::Register(register), _) => self.read(register, from),
             (_, Place::Constant(constant)) => emit!(self, movl_mi(addressed(to), constant)),
@@ -378,18 +381,21 @@ impl Host for Assembler {
     }
 
     fn copy_byte(&mut self, to: Place, core_offset: usize) {
+        self.settle_pointer();
         let work = work_register(to, RCX);
         emit!(self, movzbl_rm(work, in_core(core_offset)));
         self.write(to, work);
     }
 
     fn copy_long(&mut self, to: Place, from: Place) {
+        self.settle_pointer();
         let work = work_register(from, work_register(to, RCX));
         self.read_long(work, from);
         self.write_long(to, work);
     }
 
     fn set_byte(&mut self, core_offset: usize, value: Place) {
+        self.settle_pointer();
         let value = self.in_register(value, RCX);
         emit!(self, movb_mr(in_core(core_offset), value));
     }
@@ -568,37 +574,12 @@ impl Host for Assembler {
     }
 
     fn translate(&mut self, base: Place, offset: u32, size: u32, window: WindowChoice, stub: u32) {
-        match base {
-            Place::Constant(base) => self.read(RAX, Place::Constant(base.wrapping_add(offset))),
-            _ if offset == 0 => self.read(RAX, base),
-            _ => {
-                let base = self.in_register(base, RAX);
-                emit!(self, leal_rm(RAX, at(base, offset as i32)));
-            }
-        }
-        if window.slot.is_none() {
-            emit!(self, movl_rm(RCX, RAX));
-            emit!(self, shrl_mi(RCX, PAGE_BITS as u8));
-            emit!(self, movzbl_rm(RCX, in_frame_indexed(window.hints_offset(), RCX, 0)));
-        }
-        let field = |offset| match window.slot {
-            Some(_) => in_frame(window.offset() + offset),
-            None => in_frame_indexed(window.offset() + offset, RCX, 3),
-        };
-        emit!(self, subl_rm(RAX, field(offset_of!(Window, first))));
-        self.pointer_excess = size.saturating_sub(4) as i32;
-        if self.pointer_excess > 0 {
-            emit!(self, addl_mi_sxb(RAX, self.pointer_excess as i8));
-            self.jump_if_flags(Relation::Below, stub);
-        }
-        emit!(self, cmpl_rm(RAX, field(offset_of!(Window, limit))));
-        self.jump_if_flags(Relation::AtLeast, stub);
-        emit!(self, addq_rm(RAX, field(offset_of!(Window, host))));
+        self.find_bytes((base, offset), size, window, stub);
     }
 
     fn load(&mut self, to: Place, offset: u32, width: Width, signed: bool) {
         let work = work_register(to, RCX);
-        let bytes = at(RAX, offset as i32 - self.pointer_excess);
+        let bytes = self.guest_bytes(offset);
         match (width, signed) {
             (Width::Byte, false) => emit!(self, movzbl_rm(work, bytes)),
             (Width::Byte, true) => emit!(self, movsbl_rm(work, bytes)),
@@ -610,8 +591,11 @@ impl Host for Assembler {
     }
 
     fn store(&mut self, offset: u32, width: Width, value: Place) {
+        if !matches!(value, Place::Register(_)) && self.pointer.base == Some(RCX) {
+            self.settle_pointer();
+        }
         let value = self.in_register(value, RCX);
-        let bytes = at(RAX, offset as i32 - self.pointer_excess);
+        let bytes = self.guest_bytes(offset);
         match width {
             Width::Byte => emit!(self, movb_mr(bytes, value)),
             Width::Half => emit!(self, movw_mr(bytes, value)),
@@ -621,14 +605,16 @@ impl Host for Assembler {
 
     fn load_long(&mut self, to: Place, offset: u32) {
         let work = work_register(to, RCX);
-        emit!(self, movq_rm(work, at(RAX, offset as i32 - self.pointer_excess)));
+        let bytes = self.guest_bytes(offset);
+        emit!(self, movq_rm(work, bytes));
         self.write_long(to, work);
     }
 
     fn store_long(&mut self, offset: u32, value: Place) {
         let work = work_register(value, RCX);
         self.read_long(work, value);
-        emit!(self, movq_mr(at(RAX, offset as i32 - self.pointer_excess), work));
+        let bytes = self.guest_bytes(offset);
+        emit!(self, movq_mr(bytes, work));
     }
 
     fn note(&mut self, offset: u32, value: Place) {
