@@ -42,6 +42,8 @@ pub struct Plan {
     pub fp_modes: FpEnv,
     /// FPSCR.IXC cannot be expected to be set already.
     pub track_inexact: bool,
+    /// Something has underflowed, and a register holds a denormal single now.
+    pub expects_denormals: bool,
     /// The number that the region will have, and that of its first site window.
     pub region: u32,
     pub first_site: u32,
@@ -128,6 +130,8 @@ impl Plan {
             fp_modes: FpEnv::new(cpu.fp.status),
             track_inexact: cpu.fp.status & fpscr::INEXACT == 0
                 || hints.values().any(|hint| *hint == Hint::TrackInexact),
+            expects_denormals: cpu.fp.status & (fpscr::UNDERFLOW | fpscr::FLUSH) == fpscr::UNDERFLOW
+                && cpu.fp.s.iter().any(|bits| f32::from_bits(*bits).is_subnormal()),
             blocks,
             hints,
             region,

@@ -56,7 +56,14 @@ fn fill_registers(dice: &mut Dice) -> [u32; 32] {
     words
 }
 
-fn play(engine: Engine, word: u32, seed: u64) -> Vec<State> {
+/// Singles, of which the last is a denormal.
+fn fill_among_denormals(dice: &mut Dice) -> [u32; 32] {
+    std::array::from_fn(|index| if index == 31 { 1 } else { number(dice, 8, 23, true) as u32 })
+}
+
+type Fill = fn(&mut Dice) -> [u32; 32];
+
+fn play(engine: Engine, word: u32, seed: u64, fill: Fill) -> Vec<State> {
     let dice = &mut Dice::new(seed);
     let code: Vec<_> = halfwords(word).chain([LOOP_FOR_EVER]).flat_map(u16::to_le_bytes).collect();
     let mut run = Run::new(engine, dice, &code, CODE);
@@ -75,7 +82,7 @@ fn play(engine: Engine, word: u32, seed: u64) -> Vec<State> {
         let core = run.machine.core.cortex_m_mut().unwrap();
         let cpu = &mut core.cpu;
         cpu.require_fp(bus).unwrap();
-        cpu.fp.s = fill_registers(dice);
+        cpu.fp.s = fill(dice);
         cpu.fp.status = modes | inexact | dice.word() & fpscr::CUMULATIVE & !fpscr::INEXACT;
         cpu.fp.ltpsize = if is_predicated { (seed % 3) as u32 } else { 4 };
         cpu.fp.vpr = 0;
@@ -96,6 +103,18 @@ fn play(engine: Engine, word: u32, seed: u64) -> Vec<State> {
     states
 }
 
+fn assert_engines_agree(name: &str, word: u32, seed: u64, fill: Fill) {
+    let reference = play(Engine::Interp, word, seed, fill);
+    for engine in [Engine::JitEager, Engine::QuickEager] {
+        for (set, (expected, found)) in reference.iter().zip(play(engine, word, seed, fill)).enumerate() {
+            assert!(
+                *expected == found,
+                "seed {seed}, {name} ({word:#x}), set {set}\nInterp: {expected:x?}\n{engine:?}: {found:x?}"
+            );
+        }
+    }
+}
+
 #[test]
 fn compiled_arithmetic_agrees_on_many_operands() {
     let is_wanted = |feature| matches!(feature, Feature::Fp | Feature::Mve | Feature::MveFloat);
@@ -110,17 +129,27 @@ fn compiled_arithmetic_agrees_on_many_operands() {
             )
         };
         let Some(word) = (0..100).map(|_| dice.instruction_of(&[row])).find(is_defined) else { continue };
-        let reference = play(Engine::Interp, word, seed);
-        for engine in [Engine::JitEager, Engine::QuickEager] {
-            for (set, (expected, found)) in reference.iter().zip(play(engine, word, seed)).enumerate() {
-                assert!(
-                    *expected == found,
-                    "seed {seed}, {} ({word:#x}), set {set}\nInterp: {expected:x?}\n{engine:?}: {found:x?}",
-                    row.name
-                );
-            }
-        }
+        assert_engines_agree(row.name, word, seed, fill_registers);
         compared += 1;
     }
     assert!(compared > 0);
+}
+
+#[test]
+fn code_that_is_compiled_for_denormals_agrees() {
+    let instructions = [("vmul", 0xEE20_0A81), ("vdiv", 0xEE80_0A81), ("vfma", 0xEEA0_0A81), ("vsqrt", 0xEEB1_0AC1)];
+    for seed in seeds(60) {
+        for (name, word) in instructions {
+            assert_engines_agree(name, word, seed, fill_among_denormals);
+        }
+    }
+}
+
+/// (1 + 2^-12)^2 lies half way between two singles, so even a tiny addend decides how it rounds.
+#[test]
+fn a_fused_product_among_denormals_is_rounded_once() {
+    let near_a_tie: Fill = |_| std::array::from_fn(|index| if matches!(index, 1 | 2) { 0x3F80_0800 } else { 1 });
+    for seed in seeds(12) {
+        assert_engines_agree("vfma", 0xEEA0_0A81, seed, near_a_tie);
+    }
 }

@@ -290,7 +290,8 @@ impl Lowering<'_> {
             self.reject_flushed_operands(&operands, None);
             return self.directed_arithmetic(operation);
         }
-        let result = self.compute(operation);
+        let result =
+            if self.plan.expects_denormals { self.compute_among_denormals(operation) } else { self.compute(operation) };
         let mut suspect = self.is_unusual(result);
         if self.type_of(result).is_vector() && !matches!(operation, Arithmetic::Fused(..)) {
             // Some lane of these is often zero, so a branch on that would be hard to predict.

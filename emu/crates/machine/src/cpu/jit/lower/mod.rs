@@ -3,6 +3,7 @@
 //! Each node is lowered twice: once by itself, to learn its successors and what it reads, and then in its place
 //! in the graph. This file has the driver; what an instruction becomes is in the others.
 
+mod denormal;
 mod directed;
 mod flags;
 mod float;
@@ -20,7 +21,7 @@ mod tape;
 use std::pin::Pin;
 
 use cranelift_codegen::ir::{
-    AbiParam, Block, Endianness, Function, InstBuilder, MemFlagsData, Opcode, Signature, Type, Value, types,
+    AbiParam, Block, Endianness, Function, Inst, InstBuilder, MemFlagsData, Opcode, Signature, Type, Value, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -126,6 +127,8 @@ struct Lowering<'a> {
     free_of_denormals: FxHashSet<Value>,
     /// For bits that were packed from singles, those singles: for the bottom halves, and for the top ones.
     unpacked_halves: FxHashMap<(Value, bool), Value>,
+    /// For each core register, the last instruction that stored it.
+    last_stores: [Option<Inst>; 16],
     summary: NodeSummary,
     observed_flags: FlagSet,
     exits: Vec<RegionExit>,
@@ -201,6 +204,7 @@ impl<'a> Lowering<'a> {
             word_aligned: FxHashSet::default(),
             free_of_denormals: FxHashSet::default(),
             unpacked_halves: FxHashMap::default(),
+            last_stores: [None; 16],
             summary: NodeSummary::default(),
             observed_flags: FlagSet::default(),
             exits: Vec::new(),
@@ -294,6 +298,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn load_state(&mut self, ty: Type, offset: usize) -> Value {
+        self.keep_store_at(offset);
         self.b.ins().load(ty, STATE, self.cpu, offset as i32)
     }
 

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{InstBuilder, Value, types};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, Opcode, Value, types};
 use emu_isa::{Condition, LoopKind, Op};
 
 use super::flags::Flag;
@@ -36,6 +36,14 @@ impl Lowering<'_> {
     fn translate_single(&mut self, address: Word, width: Width, direction: Direction) -> Value {
         let alignment = if self.plan.variant.traps_unaligned() { width.bytes() } else { 1 };
         self.translate_aligned(address, alignment, width.bytes(), direction)
+    }
+
+    fn constant_in(&self, value: Value) -> Option<u32> {
+        let dfg = &self.b.func.dfg;
+        match dfg.insts[dfg.value_def(value).inst()?] {
+            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits() as u32),
+            _ => None,
+        }
     }
 
     fn truth(&mut self, condition: Value) -> Word {
@@ -74,8 +82,8 @@ impl Micro for Lowering<'_> {
     }
 
     fn unary(&mut self, op: Unary, a: Word) -> Word {
-        if let (Unary::Not, Word::Constant(a)) = (op, a) {
-            return Word::Constant(!a);
+        if let Word::Constant(a) = a {
+            return Word::Constant(op.apply(a));
         }
         let a = self.value(a);
         Word::Value(match op {
@@ -107,6 +115,9 @@ impl Micro for Lowering<'_> {
     }
 
     fn compare(&mut self, op: Compare, a: Word, b: Word) -> Word {
+        if let (Word::Constant(a), Word::Constant(b)) = (a, b) {
+            return Word::Constant(op.holds(a, b).into());
+        }
         let cc = match op {
             Compare::Equal => IntCC::Equal,
             Compare::NotEqual => IntCC::NotEqual,
@@ -142,6 +153,9 @@ impl Micro for Lowering<'_> {
             return Word::Constant(0);
         }
         let value = self.get(Slot::Core(reg.index()));
+        if let Some(constant) = self.constant_in(value) {
+            return Word::Constant(constant);
+        }
         if reg == Reg::SP {
             self.word_aligned.insert(value);
         }
@@ -288,8 +302,11 @@ impl Micro for Lowering<'_> {
     }
 
     fn when(&mut self, condition: Word, body: impl FnOnce(&mut Self)) {
-        let condition = self.value(condition);
-        self.only_if(condition, body);
+        match condition {
+            Word::Constant(0) => {}
+            Word::Constant(_) => body(self),
+            Word::Value(condition) => self.only_if(condition, body),
+        }
     }
 
     fn is_usually(&mut self, condition: Word) -> bool {

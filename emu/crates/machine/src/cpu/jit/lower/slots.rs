@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 
-use super::Lowering;
+use super::{Lowering, STATE};
 use crate::cpu::exec::micro::Sticky;
 use crate::cpu::{Cpu, Reg};
 
@@ -143,7 +143,7 @@ impl Lowering<'_> {
 
     /// `value` may be of any type of the slot's size.
     pub(super) fn set(&mut self, slot: Slot, value: Value) {
-        self.store_state(slot.offset(), value);
+        self.store_slot(slot, value);
         let value = self.cast(slot.ir_type(), value);
         self.b.def_var(self.variables[slot.number()], value);
         self.path.loaded = self.path.loaded.without(slot.aliases());
@@ -153,6 +153,27 @@ impl Lowering<'_> {
             Slot::Core(index) if index == Reg::LR.index() => self.path.derived.tail_mask = None,
             Slot::Fpscr => self.path.derived.fp_order = None,
             _ => {}
+        }
+    }
+
+    /// A store to a core register takes the place of an earlier one that nothing has seen: one in the same block, since
+    /// exits end blocks, with no load in between.
+    fn store_slot(&mut self, slot: Slot, value: Value) {
+        let store = self.b.ins().store(STATE, value, self.cpu, slot.offset() as i32);
+        let Slot::Core(index) = slot else { return };
+        let layout = &mut self.b.func.layout;
+        if let Some(earlier) = self.last_stores[index].replace(store)
+            && layout.inst_block(earlier) == layout.inst_block(store)
+        {
+            layout.remove_inst(earlier);
+        }
+    }
+
+    /// The core's state is about to be read at `offset`.
+    pub(super) fn keep_store_at(&mut self, offset: usize) {
+        let register = offset.wrapping_sub(offset_of!(Cpu, r)) / 4;
+        if let Some(store) = self.last_stores.get_mut(register) {
+            *store = None;
         }
     }
 

@@ -1,5 +1,7 @@
 //! Gathers and scatters. Every lane is vouched for before any is stored.
 
+use crate::cpu::jit::lower::STATE;
+use cranelift_codegen::ir::condcodes::IntCC;
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::{InstBuilder, Value, types};
@@ -124,25 +126,54 @@ impl Lowering<'_> {
         let furthest = in_bytes(self, furthest);
         let first = self.translate_span(start, furthest, stored, direction);
 
-        for index in 0..16 / size.bytes() {
+        // `state` is the core's state, moved on by the lanes that have been done in earlier turns.
+        let move_lane = |this: &mut Self, state: Value, index: u32| {
+            let place = |reg| lane_offset(reg, size, index) as i32;
             let offset = match active {
-                Some(_) => self.b.ins().extractlane(offsets, index as u8),
-                None => self.load_state(lane_type, lane_offset(m, size, index)),
+                Some(_) => this.b.ins().extractlane(offsets, index as u8),
+                None => this.b.ins().load(lane_type, STATE, state, place(m)),
             };
-            let offset = in_bytes(self, offset);
-            let host = self.b.ins().iadd(first, offset);
-            let wanted = active.map(|active| self.b.ins().extractlane(active, index as u8));
+            let offset = in_bytes(this, offset);
+            let host = this.b.ins().iadd(first, offset);
+            let wanted = active.map(|active| this.b.ins().extractlane(active, index as u8));
             if direction == Direction::Write {
-                let value = self.load_state(lane_type, lane_offset(d, size, index));
-                self.store_element(element, value, wanted, host);
+                let value = this.b.ins().load(lane_type, STATE, state, place(d));
+                this.store_element(element, value, wanted, host);
             } else {
-                let value = self.load_element(element, host);
-                let value = wanted.map_or(value, |wanted| self.b.ins().band(value, wanted));
-                self.store_state(lane_offset(d, size, index), value);
+                let value = this.load_element(element, host);
+                let value = wanted.map_or(value, |wanted| this.b.ins().band(value, wanted));
+                this.b.ins().store(STATE, value, state, place(d));
             }
+        };
+        if active.is_some() {
+            for index in 0..16 / size.bytes() {
+                move_lane(self, self.cpu, index);
+            }
+        } else {
+            self.for_each_beat(|this, state| {
+                for index in 0..4 / size.bytes() {
+                    move_lane(this, state, index);
+                }
+            });
         }
         if direction == Direction::Read {
             self.note_stored(Slot::Vector(d.index()));
         }
+    }
+
+    /// A loop over the four words of a vector, which takes far less time to compile than its turns written out.
+    /// `body` gets the address of the core's state plus the word's offset, and must use no slot.
+    fn for_each_beat(&mut self, body: impl FnOnce(&mut Self, Value)) {
+        let (turn, after) = (self.b.create_block(), self.b.create_block());
+        let state = self.b.append_block_param(turn, types::I64);
+        let end = self.b.ins().iadd_imm_u(self.cpu, 16);
+        self.b.ins().jump(turn, &[self.cpu.into()]);
+        self.b.switch_to_block(turn);
+        body(self, state);
+        let next = self.b.ins().iadd_imm_u(state, 4);
+        let is_done = self.b.ins().icmp(IntCC::Equal, next, end);
+        self.b.ins().brif(is_done, after, &[], turn, &[next.into()]);
+        self.b.seal_block(turn);
+        self.continue_in(after);
     }
 }
