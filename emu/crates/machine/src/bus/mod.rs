@@ -194,10 +194,11 @@ impl Bus {
 
     /// Whether polling `address` changes nothing and reads the same until some device wakes.
     pub fn is_steady(&self, address: u32) -> bool {
-        match self.device_at(address) {
-            Some((id, offset)) => self.slots[id.0].device.as_ref().is_some_and(|device| device.is_steady(offset)),
-            None => self.memory.locate(address).is_some(),
+        if self.memory.locate(address).is_some() {
+            return true;
         }
+        let Some((id, offset)) = self.device_at(address) else { return false };
+        self.slots[id.0].device.as_ref().is_some_and(|device| device.is_steady(offset))
     }
 
     /// How the device register at `address` moves from `now` until some device wakes, if it does so evenly.

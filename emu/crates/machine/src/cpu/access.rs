@@ -9,6 +9,8 @@ use crate::rtt;
 
 /// The core's own registers.
 pub const PRIVATE_PERIPHERAL_BUS: Span = Span { first: 0xE000_0000, last: 0xE00F_FFFF };
+/// The part of them that neither the SAU nor the MPU has a say over.
+const SYSTEM_CONTROL_SPACE: Span = Span { first: 0xE000_E000, last: 0xE000_EFFF };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -93,7 +95,15 @@ impl Cpu {
     }
 
     /// Checks every byte of an access, and opens a window for the next one. Returns false if a gate drops the access.
+    #[inline(always)]
     fn check(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<bool, Trap> {
+        if SYSTEM_CONTROL_SPACE.contains(address) && address.is_multiple_of(width.bytes()) {
+            return Ok(true);
+        }
+        self.check_protected(bus, address, width, intent)
+    }
+
+    fn check_protected(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<bool, Trap> {
         let permitted = self.permit(&bus.memory, address, intent)?;
         let last = address.wrapping_add(width.bytes() - 1);
         if !permitted.contains(last) {
@@ -146,6 +156,21 @@ impl Cpu {
         value: u32,
         intent: Intent,
     ) -> Result<(), Trap> {
+        if self.is_unseen_cache_maintenance(bus, address, intent) {
+            return Ok(());
+        }
+        self.store_with_checks(bus, address, width, value, intent)
+    }
+
+    #[inline(never)]
+    fn store_with_checks(
+        &mut self,
+        bus: &mut Bus,
+        address: u32,
+        width: Width,
+        value: u32,
+        intent: Intent,
+    ) -> Result<(), Trap> {
         if !self.check(bus, address, width, intent)? {
             return Ok(());
         }
@@ -164,7 +189,8 @@ impl Cpu {
 
     /// The access itself, for a caller that has made the protection checks.
     pub fn load_unprotected(&mut self, bus: &mut Bus, address: u32, width: Width, intent: Intent) -> Result<u32, Trap> {
-        if let Some(bytes) = bus.memory.slice(address, width.bytes() as usize) {
+        let is_private = PRIVATE_PERIPHERAL_BUS.contains(address);
+        if !is_private && let Some(bytes) = bus.memory.slice(address, width.bytes() as usize) {
             return Ok(bytes.iter().rfold(0, |value, byte| value << 8 | u32::from(*byte)));
         }
         if !address.is_multiple_of(width.bytes()) {
@@ -173,7 +199,7 @@ impl Cpu {
             });
         }
         self.show_true_time(bus);
-        let value = if PRIVATE_PERIPHERAL_BUS.contains(address) {
+        let value = if is_private {
             self.read_system_register(bus, address, width, intent)
         } else {
             bus.read_device(address, width, self.bus_attributes(address, intent), self.clock.cycles())
@@ -191,7 +217,8 @@ impl Cpu {
         intent: Intent,
     ) -> Result<(), Trap> {
         let size = width.bytes() as usize;
-        let ram = bus.memory.locate(address).map(|location| location.ram);
+        let is_private = PRIVATE_PERIPHERAL_BUS.contains(address);
+        let ram = if is_private { None } else { bus.memory.locate(address).map(|location| location.ram) };
         if ram.is_some_and(|ram| bus.memory.spec(ram).read_only) {
             return self.bus_error(address);
         }
@@ -206,7 +233,7 @@ impl Cpu {
                 self.store_unprotected(bus, address.wrapping_add(index), Width::Byte, value >> (8 * index), intent)?;
             }
             return Ok(());
-        } else if PRIVATE_PERIPHERAL_BUS.contains(address) {
+        } else if is_private {
             self.write_system_register(bus, address, width, value & width.mask(), intent)
         } else {
             bus.write_device(

@@ -98,7 +98,13 @@ pub(super) unsafe extern "C" fn run_routine(
     cpu.it = insn.it_before;
     cpu.clock.instructions = frame.deadline.wrapping_add_signed(i64::from(routine.uncounted) - remaining);
     let protection = (cpu.variant, cpu.system.protection_epoch);
-    frame.trap = interp::run(cpu, bus, std::slice::from_ref(insn)).err();
+    let is_recorded = cpu.flow.get().is_some() || cpu.timing.is_on();
+    let outcome = if is_recorded {
+        interp::run(cpu, bus, std::slice::from_ref(insn))
+    } else {
+        interp::run_routine(cpu, bus, insn)
+    };
+    frame.trap = outcome.err();
 
     let fell_through = frame.trap.is_none() && cpu.pc == insn.next_address();
     let same_deadline = cpu.deadline == frame.deadline;

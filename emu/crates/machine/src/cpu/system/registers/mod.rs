@@ -168,6 +168,15 @@ impl Cpu {
             || (register.unit == RegisterBlock::Trigger && self.system.scb.ccr[register.view] & ccr::USERSETMPEND != 0)
     }
 
+    /// Whether a store maintains a cache, and nothing would notice that. Drivers make thousands of those in a row.
+    #[inline]
+    pub(in crate::cpu) fn is_unseen_cache_maintenance(&self, bus: &Bus, address: u32, intent: Intent) -> bool {
+        (cache::FIRST..=cache::LAST).contains(&address)
+            && address.is_multiple_of(4)
+            && self.may_access(Register::at(address, self.security()), intent)
+            && !(bus.signals.stepped || self.timing.is_on() || self.system.dwt.is_armed() || self.access_log.is_some())
+    }
+
     pub(in crate::cpu) fn read_system_register(
         &mut self,
         bus: &mut Bus,
