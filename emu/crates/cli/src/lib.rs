@@ -2,6 +2,11 @@
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod allocator;
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+mod allocator {
+    pub fn spare_page_faults() {}
+    pub fn share_one_heap() {}
+}
 mod check;
 mod compare;
 mod direct_drive;
@@ -61,14 +66,17 @@ enum Command {
 
 /// Runs the `emu` program with this process's arguments.
 pub fn main() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    allocator::keep_freed_memory();
+    allocator::spare_page_faults();
     let mut words = std::env::args_os();
     if let Some(name) = fvp::of_program(words.next().unwrap_or_default().as_ref()) {
+        allocator::share_one_heap();
         return ExitCode::from(fvp::execute_as(name, words.collect()).unwrap_or_else(failure::show));
     }
     let arguments = Arguments::parse();
     terminal::start_logging(arguments.verbose);
+    if !matches!(arguments.command, Command::Npu(_) | Command::DirectDrive(_)) {
+        allocator::share_one_heap();
+    }
     let outcome = match arguments.command {
         Command::Run(run) => run.execute(),
         Command::Profile(profile) => profile.execute(),

@@ -94,6 +94,8 @@ impl Ram {
     /// an ELF file is, the host's fresh pages hold them already, and cost nothing until they are used.
     pub fn write(&mut self, mut offset: usize, mut bytes: &[u8]) -> std::io::Result<()> {
         self.touch(&(0..0))?;
+        #[cfg(target_os = "linux")]
+        self.ask_for_huge_pages(offset, bytes);
         while !bytes.is_empty() {
             let (piece, rest) = bytes.split_at(bytes.len().min(CHUNK - offset % CHUNK));
             let range = offset..offset + piece.len();
@@ -105,6 +107,21 @@ impl Ram {
             bytes = rest;
         }
         Ok(())
+    }
+
+    /// One huge page costs the host less than a tenth of its small ones, so it pays where a file fills much of one.
+    #[cfg(target_os = "linux")]
+    fn ask_for_huge_pages(&self, offset: usize, bytes: &[u8]) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let looks_blank = || bytes.iter().step_by(CHUNK).all(|byte| *byte == 0);
+        let Some(storage) = &self.storage else { return };
+        if bytes.len() < HUGE_PAGE / 2 || looks_blank() {
+            return;
+        }
+        let start = offset / HUGE_PAGE * HUGE_PAGE;
+        let end = (offset + bytes.len()).next_multiple_of(HUGE_PAGE).min(storage.len());
+        // Without them, it only takes longer.
+        storage.advise_range(memmap2::Advice::HugePage, start, end - start).ok();
     }
 
     /// The bytes of `range`, if all of it has been touched.
