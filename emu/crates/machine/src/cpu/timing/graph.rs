@@ -23,6 +23,7 @@ use crate::cpu::blocks::{Insn, fetch};
 const MAX_BLOCK_INSTRUCTIONS: usize = 128;
 /// Past this many (some 100 MB) the graph starts again.
 const MAX_STEPS: usize = 1 << 21;
+const RECENT_EDGES: usize = 1 << 13;
 
 pub type NodeId = u32;
 type StateId = u32;
@@ -44,8 +45,8 @@ pub struct Step {
 impl Step {
     #[inline(always)]
     pub fn before(&self) -> Cycles {
-        let [issue, dependency, fetch] = self.before.map(u64::from);
-        Cycles { issue, dependency, fetch, ..Cycles::default() }
+        let [issue, dependency, fetch] = self.before;
+        Cycles { issue: issue.into(), dependency: dependency.into(), fetch: fetch.into(), ..Cycles::default() }
     }
 }
 
@@ -64,7 +65,7 @@ pub enum Awaited {
 pub struct Wait {
     pub awaited: Awaited,
     /// The cycles of the node before it, and how far its instruction is from the end.
-    pub time: u16,
+    pub time: u32,
     pub back: u8,
     pub port: Port,
     /// The address of its last word, with this mask, is a known line's only if it is aligned and lies in one line.
@@ -113,9 +114,8 @@ pub struct Node {
     pub fetch: u64,
     /// Its cycles of issue and dependency, and the number of its branches.
     pub cost: Triple,
-    /// Copies of its waits for memory, and of those that meet others in the banks.
-    pub accesses: Box<[Wait]>,
-    pub contenders: Box<[Wait]>,
+    /// Copies of its other waits, whose times include those prices.
+    pub operands: Box<[Wait]>,
     /// The address after its last instruction.
     pub end: u32,
     pub length: u8,
@@ -131,6 +131,34 @@ pub struct Node {
     exit: StateId,
 }
 
+/// Some of the edges that nodes have no room for, as those of returns and of jumps through tables.
+pub struct RecentEdges(Box<[(u64, NodeId); RECENT_EDGES]>);
+
+impl RecentEdges {
+    /// No key has all its bits set.
+    fn new() -> Self {
+        Self(vec![(u64::MAX, 0); RECENT_EDGES].try_into().expect("it has that length"))
+    }
+
+    /// The target tells whether the branch was taken.
+    #[inline(always)]
+    fn key_and_index(from: NodeId, target: u32, outcome: Outcome) -> (u64, usize) {
+        let key = u64::from(from) << 33 | u64::from(outcome.is_missed) << 32 | u64::from(target);
+        (key, (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (u64::BITS - RECENT_EDGES.ilog2())) as usize)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, from: NodeId, target: u32, outcome: Outcome) -> Option<NodeId> {
+        let (key, index) = Self::key_and_index(from, target, outcome);
+        (self.0[index].0 == key).then_some(self.0[index].1)
+    }
+
+    fn set(&mut self, from: NodeId, target: u32, outcome: Outcome, node: NodeId) {
+        let (key, index) = Self::key_and_index(from, target, outcome);
+        self.0[index] = (key, node);
+    }
+}
+
 pub struct Graph {
     core: &'static CoreRules,
     extensions: Extensions,
@@ -138,6 +166,7 @@ pub struct Graph {
     pub steps: Vec<Step>,
     pub waits: Vec<Wait>,
     pub decoded: Vec<Decoded>,
+    pub recent_edges: RecentEdges,
     blocks: FxHashMap<(u32, ItState), Range<u32>>,
     /// Where each block's bytes start, and how many they are.
     extents: BTreeSet<(Location, u32)>,
@@ -156,6 +185,7 @@ impl Graph {
             steps: Vec::new(),
             waits: Vec::new(),
             decoded: Vec::new(),
+            recent_edges: RecentEdges::new(),
             blocks: FxHashMap::default(),
             extents: BTreeSet::new(),
             states: Vec::new(),
@@ -221,6 +251,7 @@ impl Graph {
         };
         let edge = &mut self.nodes[from as usize].edges[usize::from(outcome.is_missed)][usize::from(outcome.is_taken)];
         (edge.target, edge.node) = (target, next);
+        self.recent_edges.set(from, target, outcome, next);
         next
     }
 
@@ -298,8 +329,7 @@ impl Graph {
         }
         self.steps.push(Step { before, first_wait: self.waits.len() as u32 });
 
-        let accesses =
-            self.waits[first_wait..].iter().copied().filter(|wait| matches!(wait.awaited, Awaited::Memory(_)));
+        let operands = self.waits[first_wait..].iter().filter(|wait| !matches!(wait.awaited, Awaited::Line(_)));
         let last = decoded.last();
         let branch = last.map_or(BranchKind::None, |last| BranchKind::of(&last.insn, last.usage.class));
         let [falling_through, taken, unforeseen] = last.map_or([0; 3], |last| last.rule.bubbles);
@@ -308,8 +338,7 @@ impl Graph {
             fetch_epoch: 0,
             fetch: 0,
             cost: Triple::new([issue, dependency, u64::from(branch != BranchKind::None)]),
-            contenders: accesses.clone().filter(|wait| wait.meets_others).collect(),
-            accesses: accesses.collect(),
+            operands: operands.copied().collect(),
             length: decoded.len() as u8,
             end: last.map_or(start.0, |last| last.insn.next_address()),
             branch,
@@ -338,7 +367,7 @@ impl Wait {
     fn new(awaited: Awaited, before: [u16; 3], back: u8) -> Self {
         let plain = Self {
             awaited,
-            time: before.iter().sum(),
+            time: before.into_iter().map(u32::from).sum(),
             back,
             port: Port::Fetch,
             key_mask: line_of(u32::MAX),
@@ -348,7 +377,9 @@ impl Wait {
             meets_others: false,
         };
         match awaited {
-            Awaited::Line(_) | Awaited::Quotient { .. } => plain,
+            Awaited::Line(_) => plain,
+            // Its key is far from the line at which it is looked up, so it never has a known price.
+            Awaited::Quotient { .. } => Self { last_word: 1 << 12, ..plain },
             Awaited::Memory(transfer) => Self {
                 port: Port::of(transfer),
                 key_mask: plain.key_mask | transfer.misalignment(),

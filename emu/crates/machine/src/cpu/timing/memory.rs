@@ -213,6 +213,7 @@ impl MemorySystem {
     }
 
     /// Buffers a write of `beats` doublewords. Returns when there is room for it.
+    #[inline(always)]
     fn write(&mut self, timing: MemoryTiming, beats: u32, now: u64) -> u64 {
         let cycles = u64::from(timing.write_latency + (beats - 1) * timing.beat);
         let room = self.state.writes_end.saturating_sub(self.core.write_buffer * u64::from(timing.write_latency));
@@ -220,25 +221,11 @@ impl MemorySystem {
         now.max(room)
     }
 
-    /// Why a zone's accesses pass the cache by, if they do.
-    fn bypass(&self, zone: &Zone, for_data: bool) -> Option<Reason> {
-        let is_on = if for_data { self.controls.caches_data } else { self.controls.caches_instructions };
-        if zone.timing.is_tcm || zone.memory.is_none() {
-            Some(Reason::Latency)
-        } else if !zone.is_cacheable(for_data) {
-            Some(Reason::NotCacheable)
-        } else if !is_on {
-            Some(Reason::CacheOff)
-        } else {
-            None
-        }
-    }
-
     /// The core needs instructions from `line`.
-    #[inline]
+    #[inline(never)]
     pub fn fetch(&mut self, line: u32, now: u64) -> Stall {
         let zone = self.zones.at(line, &self.controls);
-        let bypass = self.bypass(&zone, false);
+        let bypass = zone.fetch_bypass;
         let MemoryTiming { is_tcm, latency, beat, .. } = zone.timing;
         let cycles = if bypass.is_none() && self.state.instructions.find(line).is_none() {
             if let (_, Some(evicted)) = self.state.instructions.allocate(line) {
@@ -260,29 +247,24 @@ impl MemorySystem {
     }
 
     /// A load or a store. A gather's lanes are all taken to lie in the line of `address`.
-    #[inline]
+    #[inline(always)]
     pub fn access(&mut self, address: u32, transfer: Transfer, now: u64) -> Stall {
         let zone = self.zones.at(address, &self.controls);
-        let bypass = self.bypass(&zone, true);
+        let bypass = zone.data_bypass;
         let mut time = now;
         if zone.timing.is_tcm || bypass.is_some() && transfer.direction == Direction::Read {
             time += self.access_directly(&zone, address, transfer);
         } else if bypass.is_some() {
             time = self.store_to_bus(&zone, address, transfer, time);
         } else {
-            self.state.counts.data_accesses += 1;
-            let last = address.saturating_add(u32::from(transfer.reach()));
-            for line in (line_of(address)..=last).step_by(LINE_BYTES as usize) {
-                let first = address.max(line);
-                let bytes = (last.min(line + (LINE_BYTES - 1)) - first + 1) as u8;
-                time = self.access_line(&zone, first, Transfer { bytes, ..transfer }, time);
-            }
+            time = self.access_cache(address, transfer, time);
         }
         time += u64::from(address & transfer.misalignment() != 0);
         Stall { cycles: time - now, memory: zone.memory, reason: bypass.unwrap_or(Reason::Miss) }
     }
 
     /// The cycles of an access to a TCM, or of a load that passes the cache by.
+    #[inline(always)]
     fn access_directly(&mut self, zone: &Zone, address: u32, transfer: Transfer) -> u64 {
         let MemoryTiming { is_tcm, latency, beat, .. } = zone.timing;
         let bytes = u32::from(transfer.bytes).max(1);
@@ -304,6 +286,7 @@ impl MemorySystem {
     }
 
     /// Returns when the core can go on.
+    #[inline(always)]
     fn store_to_bus(&mut self, zone: &Zone, address: u32, transfer: Transfer, mut now: u64) -> u64 {
         for _ in 0..transfer.lanes {
             for index in 0..doublewords(address, transfer.bytes.max(1).into()) {
@@ -319,7 +302,21 @@ impl MemorySystem {
         now
     }
 
-    /// The same for bytes in one line, through the data cache.
+    /// The same through the data cache.
+    #[inline(never)]
+    fn access_cache(&mut self, address: u32, transfer: Transfer, mut now: u64) -> u64 {
+        let zone = self.zones.at(address, &self.controls);
+        self.state.counts.data_accesses += 1;
+        let last = address.saturating_add(u32::from(transfer.reach()));
+        for line in (line_of(address)..=last).step_by(LINE_BYTES as usize) {
+            let first = address.max(line);
+            let bytes = (last.min(line + (LINE_BYTES - 1)) - first + 1) as u8;
+            now = self.access_line(&zone, first, Transfer { bytes, ..transfer }, now);
+        }
+        now
+    }
+
+    /// The same for bytes in one line.
     fn access_line(&mut self, zone: &Zone, address: u32, transfer: Transfer, mut now: u64) -> u64 {
         let line = line_of(address);
         let is_load = transfer.direction == Direction::Read;

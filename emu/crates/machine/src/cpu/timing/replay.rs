@@ -14,7 +14,7 @@ use crate::bus::Memory;
 impl Wait {
     /// What it costs at `now`, whether or not its price is known.
     #[inline(always)]
-    fn cost(&self, operand: u32, now: u64, system: &mut MemorySystem, ledger: Option<&mut Ledger>) -> u64 {
+    pub fn cost(&self, operand: u32, now: u64, system: &mut MemorySystem, ledger: Option<&mut Ledger>) -> u64 {
         let (stall, data_address) = match self.awaited {
             Awaited::Line(line) => (system.fetch(line, now), None),
             Awaited::Memory(_) if operand == SKIPPED => return 0,
@@ -63,7 +63,7 @@ impl Timing {
     /// Goes to the end of the node or of the tape. Returns the slot there.
     fn replay_part(&mut self, slot: usize, last: usize, memory: &mut Memory) -> usize {
         let Self { core, state, memory: system, tape, graph, ledger, .. } = self;
-        let node = &mut graph.nodes[self.node as usize];
+        let node = &graph.nodes[self.node as usize];
         let (first, length) = (self.index as usize, node.length as usize);
         if length == 0 {
             // The code has run, but has since been unmapped.
@@ -83,9 +83,7 @@ impl Timing {
             ledger.add_to_recent(count, spent);
         }
 
-        let epoch = system.known.fetch_epoch;
-        let mut is_priced = count == length;
-        let (fetch_before, start_time) = (spent.fetch, start.before().total());
+        let start_time = start.before().total();
         let mut now = state.now + spent.total();
         for wait in &graph.waits[start.first_wait as usize..end.first_wait as usize] {
             let position = length - usize::from(wait.back) - first;
@@ -93,15 +91,13 @@ impl Timing {
                 if let Awaited::Line(line) = wait.awaited { line } else { tape.slot(slot - position).operand.get() };
             let mut cycles =
                 if wait.meets_others { wait.conflict(operand, &mut state.last_access, core.bank_bits) } else { 0 };
-            let is_quotient = matches!(wait.awaited, Awaited::Quotient { .. });
             match wait.look_up(&system.known, operand) {
                 // A ledger must learn the reason for a stall.
-                Some(price) if !is_quotient && (ledger.is_none() || price.cycles() == 0) => {
+                Some(price) if ledger.is_none() || price.cycles() == 0 => {
                     system.state.counts.data_accesses += price.hits();
                     cycles += price.cycles();
                 }
                 _ => {
-                    is_priced &= matches!(wait.awaited, Awaited::Memory(_));
                     let time = now + cycles + u64::from(wait.time) - start_time;
                     cycles += wait.cost(operand, time, system, ledger.as_mut());
                 }
@@ -116,9 +112,6 @@ impl Timing {
         }
         spent += end.before() - start.before();
         state.spend(spent);
-        if is_priced {
-            (node.fetch_epoch, node.fetch) = (epoch, spent.fetch - fetch_before);
-        }
 
         let first_decoded = node.first_decoded as usize + first;
         self.index += count as u32;

@@ -1,12 +1,12 @@
-//! Adds up whole nodes in which every line and every access has a known price. Nearly all of a run goes this way, so its
-//! loop calls nothing and changes nothing but the predictor.
+//! Adds up whole nodes whose lines of code all have known prices. Nearly all of a run goes this way.
 
 use super::Timing;
 use super::branches::Prediction;
-use super::graph::{Node, NodeId, Outcome, Wait};
+use super::graph::{Awaited, Node, NodeId, Outcome, RecentEdges, Step, Wait};
 use super::known_lines::{KnownLines, Price};
 use super::ledger::Cycles;
-use super::tape::{Slot, TAPE_SLOTS};
+use super::memory::MemorySystem;
+use super::tape::TAPE_SLOTS;
 
 /// Three counts that one addition sums. None of those of a whole tape overflows.
 #[derive(Clone, Copy, Default)]
@@ -26,7 +26,8 @@ impl Triple {
 
     #[inline(always)]
     pub fn parts(self) -> [u64; 3] {
-        [0, 1, 2].map(|index| (self.0 >> (index * Self::BITS)) % (1 << Self::BITS))
+        let mask = (1 << Self::BITS) - 1;
+        [self.0 & mask, self.0 >> Self::BITS & mask, self.0 >> (2 * Self::BITS)]
     }
 }
 
@@ -46,10 +47,69 @@ impl Wait {
         u64::from(self.contends & ((last ^ operand) & bank_bits == 0))
     }
 
-    /// `slots` start with that after the node's last instruction.
+    #[inline(never)]
+    fn cost_apart(&self, operand: u32, now: u64, system: &mut MemorySystem) -> u64 {
+        self.cost(operand, now, system, None)
+    }
+}
+
+impl Node {
+    /// Takes the prices of its lines into its cycles and the times of its operands. Returns false if one has none.
+    #[inline(never)]
+    fn reprice(&mut self, steps: &[Step], waits: &[Wait], known: &KnownLines) -> bool {
+        let steps = &steps[self.first_step as usize..][..=self.length.into()];
+        let (start, end) = (&steps[0], &steps[steps.len() - 1]);
+        let mut operands = self.operands.iter_mut();
+        let mut stalls = 0;
+        for wait in &waits[start.first_wait as usize..end.first_wait as usize] {
+            if let Awaited::Line(line) = wait.awaited {
+                let Some(price) = wait.look_up(known, line) else { return false };
+                stalls += price.cycles();
+            } else if let Some(copy) = operands.next() {
+                copy.time = wait.time + stalls as u32;
+            }
+        }
+        if self.length > 0 {
+            (self.fetch_epoch, self.fetch) = (known.fetch_epoch, end.before().fetch + stalls);
+        }
+        self.length > 0
+    }
+}
+
+/// What has been added up, and has yet to go into the state.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    /// As [`Node::cost`], and as the costs of its edges.
+    nodes: Triple,
+    edges: Triple,
+    fetch: u64,
+    data: Price,
+}
+
+impl Sums {
     #[inline(always)]
-    pub fn operand(&self, slots: &[Slot; 256]) -> u32 {
-        slots[usize::from(self.back)].operand.get()
+    fn cycles(self) -> Cycles {
+        let ([issue, dependency, _], [branch, ..]) = (self.nodes.parts(), self.edges.parts());
+        Cycles { issue, dependency, branch, fetch: self.fetch, data: self.data.cycles() }
+    }
+
+    /// Leaves the node `id`. Gives the next, if that is at hand.
+    #[inline(always)]
+    fn leave(
+        &mut self,
+        id: NodeId,
+        node: &Node,
+        target: u32,
+        outcome: Outcome,
+        recent: &RecentEdges,
+    ) -> Result<NodeId, OpenEdge> {
+        let edge = node.edge(outcome);
+        self.edges = self.edges.plus(edge.cost);
+        if edge.target == target {
+            Ok(edge.node)
+        } else {
+            recent.get(id, target, outcome).ok_or(OpenEdge { target, outcome })
+        }
     }
 }
 
@@ -79,55 +139,58 @@ impl Timing {
         prediction: impl Fn() -> Prediction,
     ) -> (usize, Option<OpenEdge>) {
         let Self { core, state, memory, tape, graph, .. } = self;
-        let (nodes, known, bank_bits) = (graph.nodes.as_slice(), &memory.known, core.bank_bits);
-        let mut id: NodeId = self.node;
-        let (mut of_nodes, mut of_branches, mut fetch, mut data) =
-            (Triple::default(), Triple::default(), 0u64, Price::default());
-        let open_edge = 'nodes: loop {
-            let node: &Node = &nodes[id as usize];
-            let after = slot.wrapping_sub(node.length as usize);
-            if node.fetch_epoch != known.fetch_epoch || (after as isize) < last as isize {
+        let (nodes, epoch) = (graph.nodes.as_mut_slice(), memory.known.fetch_epoch);
+        let mut id = self.node;
+        let mut sums = Sums::default();
+        let open_edge = loop {
+            let node = &mut nodes[id as usize];
+            let after = slot.wrapping_sub(node.length.into());
+            if (after as isize) < last as isize
+                || node.fetch_epoch != epoch && !node.reprice(&graph.steps, &graph.waits, &memory.known)
+            {
                 break None;
             }
             let slots = tape.slots_from(after);
-            let mut price = data;
-            for wait in &node.accesses {
-                let Some(own) = wait.look_up(known, wait.operand(slots)) else { break 'nodes None };
-                price = price.plus(own);
+            for wait in &node.operands {
+                let operand = slots[usize::from(wait.back)].operand.get();
+                if wait.meets_others {
+                    sums.data = sums.data.plus(Price::of_cycles(wait.conflict(
+                        operand,
+                        &mut state.last_access,
+                        core.bank_bits,
+                    )));
+                }
+                if let Some(price) = wait.look_up(&memory.known, operand) {
+                    sums.data = sums.data.plus(price);
+                    continue;
+                }
+                std::hint::cold_path();
+                let cycles = wait.cost_apart(operand, state.now + sums.cycles().total() + u64::from(wait.time), memory);
+                match wait.awaited {
+                    Awaited::Quotient { .. } => sums.nodes = sums.nodes.plus(Triple::new([cycles, 0, 0])),
+                    _ => sums.data = sums.data.plus(Price::of_cycles(cycles)),
+                }
             }
-            for wait in &node.contenders {
-                price =
-                    price.plus(Price::of_cycles(wait.conflict(wait.operand(slots), &mut state.last_access, bank_bits)));
-            }
-            (slot, data, of_nodes, fetch) = (after, price, of_nodes.plus(node.cost), fetch.wrapping_add(node.fetch));
+            (slot, sums.nodes, sums.fetch) = (after, sums.nodes.plus(node.cost), sums.fetch.wrapping_add(node.fetch));
 
             // With a branch for each way on, the host runs ahead of the tape.
-            let mut outcome_if = |is_taken, target| {
-                let is_missed = state.predictor.misses(prediction(), &memory.controls, core, node, target, is_taken);
-                Outcome { is_taken, is_missed }
-            };
             let target = slots[0].pc.get();
-            if target == node.end || node.runs_on {
-                let outcome = outcome_if(false, node.end);
-                of_branches = of_branches.plus(node.edge(outcome).cost);
-                if node.edge(outcome).target != node.end {
-                    break Some(OpenEdge { target: node.end, outcome });
-                }
-                id = node.edge(outcome).node;
+            let next = if target == node.end || node.runs_on {
+                let is_missed = state.predictor.misses(prediction(), &memory.controls, core, node, node.end, false);
+                sums.leave(id, node, node.end, Outcome { is_taken: false, is_missed }, &graph.recent_edges)
             } else {
-                let outcome = outcome_if(true, target);
-                of_branches = of_branches.plus(node.edge(outcome).cost);
-                if node.edge(outcome).target != target {
-                    break Some(OpenEdge { target, outcome });
-                }
-                id = node.edge(outcome).node;
+                let is_missed = state.predictor.misses(prediction(), &memory.controls, core, node, target, true);
+                sums.leave(id, node, target, Outcome { is_taken: true, is_missed }, &graph.recent_edges)
+            };
+            match next {
+                Ok(next) => id = next,
+                Err(open_edge) => break Some(open_edge),
             }
         };
-        let ([issue, dependency, branches], [branch, missed_branches, _]) = (of_nodes.parts(), of_branches.parts());
-        state.spend(Cycles { issue, dependency, branch, fetch, data: data.cycles() });
-        state.branches += branches;
-        state.missed_branches += missed_branches;
-        memory.state.counts.data_accesses += data.hits();
+        state.spend(sums.cycles());
+        state.branches += sums.nodes.parts()[2];
+        state.missed_branches += sums.edges.parts()[1];
+        memory.state.counts.data_accesses += sums.data.hits();
         self.node = id;
         (slot, open_edge)
     }

@@ -1,6 +1,7 @@
 //! How each address is reached: through which memory, and with what use of the caches.
 
 use super::Controls;
+use super::memory::Reason;
 use crate::bus::{Direction, Span};
 use crate::cpu::PRIVATE_PERIPHERAL_BUS;
 use crate::cpu::system::narrow;
@@ -47,15 +48,26 @@ pub struct Zone {
     pub memory: Option<usize>,
     pub timing: MemoryTiming,
     pub is_itcm: bool,
+    /// Why its fetches, and its loads and stores, pass the cache by, if they do.
+    pub fetch_bypass: Option<Reason>,
+    pub data_bypass: Option<Reason>,
     attributes: u8,
-    is_shareable: bool,
 }
 
 impl Zone {
-    pub fn is_cacheable(&self, for_data: bool) -> bool {
-        let is_normal = self.attributes >> 4 != 0 && self.memory.is_some();
-        // These cores never cache shareable data.
-        is_normal && self.attributes & 0xF != NON_CACHEABLE & 0xF && !(for_data && self.is_shareable)
+    /// With no attributes yet.
+    fn new(span: Span, memory: Option<usize>, timing: MemoryTiming) -> Self {
+        Self { span, memory, timing, is_itcm: false, fetch_bypass: None, data_bypass: None, attributes: DEVICE }
+    }
+
+    fn bypass(&self, is_cacheable: bool, is_on: bool) -> Option<Reason> {
+        if self.timing.is_tcm || self.memory.is_none() {
+            Some(Reason::Latency)
+        } else if !is_cacheable {
+            Some(Reason::NotCacheable)
+        } else {
+            (!is_on).then_some(Reason::CacheOff)
+        }
     }
 
     pub fn writes_back(&self) -> bool {
@@ -79,14 +91,8 @@ impl Zones {
         let mut memories = Vec::new();
         for (index, memory) in specs.iter().enumerate() {
             for &first in &memory.place.bases {
-                memories.push(Zone {
-                    span: Span { first, last: first + (memory.place.size - 1) },
-                    memory: Some(index),
-                    timing: memory.timing,
-                    is_itcm: memory.name == "itcm",
-                    attributes: DEVICE,
-                    is_shareable: false,
-                });
+                let span = Span { first, last: first + (memory.place.size - 1) };
+                memories.push(Zone { is_itcm: memory.name == "itcm", ..Zone::new(span, Some(index), memory.timing) });
             }
         }
         Self { memories, device_latency, recent: vec![None; RECENT] }
@@ -96,7 +102,7 @@ impl Zones {
         self.recent.fill(None);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&mut self, address: u32, controls: &Controls) -> Zone {
         let index = (address >> 16 ^ address >> 24) as usize % RECENT;
         match self.recent[index] {
@@ -108,23 +114,28 @@ impl Zones {
         }
     }
 
+    #[cold]
     fn find(&self, address: u32, controls: &Controls) -> Zone {
         let mut span = Span { first: address & !(EIGHTH - 1), last: address | (EIGHTH - 1) };
         let is_private = narrow(&mut span, address, PRIVATE_PERIPHERAL_BUS);
         let latency = if is_private { PRIVATE_BUS_LATENCY } else { self.device_latency };
         let timing = MemoryTiming { is_tcm: false, latency, write_latency: latency, beat: latency };
-        let mut zone = Zone { span, memory: None, timing, is_itcm: false, attributes: DEVICE, is_shareable: false };
+        let mut zone = Zone::new(span, None, timing);
         for memory in &self.memories {
             if narrow(&mut span, address, memory.span) {
                 zone = *memory;
             }
         }
-        zone.attributes = DEFAULT_ATTRIBUTES[(address / EIGHTH) as usize];
+        let (mut attributes, mut is_shareable) = (DEFAULT_ATTRIBUTES[(address / EIGHTH) as usize], false);
         for region in &controls.regions {
             if narrow(&mut span, address, region.span) {
-                (zone.attributes, zone.is_shareable) = (region.attributes, region.is_shareable);
+                (attributes, is_shareable) = (region.attributes, region.is_shareable);
             }
         }
-        Zone { span, ..zone }
+        let is_cacheable = attributes >> 4 != 0 && attributes & 0xF != NON_CACHEABLE & 0xF;
+        let fetch_bypass = zone.bypass(is_cacheable, controls.caches_instructions);
+        // These cores never cache shareable data.
+        let data_bypass = zone.bypass(is_cacheable && !is_shareable, controls.caches_data);
+        Zone { span, attributes, fetch_bypass, data_bypass, ..zone }
     }
 }

@@ -108,7 +108,7 @@ impl Run {
         for base in [0, DATA] {
             let fill = [dice.word(), dice.word()];
             let ram = bus.memory.add_ram(RamSpec {
-                name: String::new(),
+                name: format!("{base:#x}"),
                 size: RAM_BYTES,
                 fill,
                 npu_reachable: false,
