@@ -43,6 +43,7 @@ class Wrapped:
 
     def __init__(self, array, requires_grad=False):
         self.array, self.requires_grad = array, requires_grad
+        self.__dlpack__ = array.__dlpack__
 
     def detach(self):
         return Wrapped(self.array)
@@ -67,7 +68,7 @@ def test_whatever_numpy_converts_is_taken(name):
     forms = [array.tolist(), array.squeeze(), array.ravel(), np.asfortranarray(array), swapped, strided]
     for form in [*forms, Wrapped(array), Wrapped(array, requires_grad=True), OnlyDlpack(array), array.tobytes()]:
         case.check(model.run(form))
-    case.check(output[1] for output in model.run_batch([Wrapped(array), Wrapped(array)]))
+    case.check(output[1] for output in model.run_batch([Wrapped(array), Wrapped(array, requires_grad=True)]))
 
 
 def test_outputs_are_the_callers_own():
@@ -198,7 +199,7 @@ def test_an_executorch_program_takes_its_options():
 
 def test_cpu_operators_run_in_arms_runner():
     case = Case("cpu_floor-int8-u55-128")
-    with pytest.raises(emu.Error, match="FLOOR"):
+    with pytest.raises(emu.Error, match='FLOOR\n.*runner="auto"'):
         emu.Model(case.model)
     model = emu.Model(case.model, runner="auto", threads=2)
     (outputs,) = model.run_batch(case.samples(12))

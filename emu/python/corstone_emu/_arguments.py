@@ -37,6 +37,9 @@ def path_and_contents(source: StrPath | Contents, name: str) -> tuple[str, bytes
 
 def as_array(value: Any) -> Array:
     """Makes no copy of what already is an array in the host's memory."""
+    # Older NumPys do not convert the tensors in a list.
+    if isinstance(value, (list, tuple)) and value and hasattr(value[0], "__dlpack__"):
+        return np.asarray([as_array(item) for item in value])
     # PyTorch refuses to convert a tensor that is part of a computation's graph.
     if getattr(value, "requires_grad", False):
         value = value.detach()

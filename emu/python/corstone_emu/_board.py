@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from . import _native
 from ._arguments import Array, StrPath, as_bytes
-from ._errors import UsageError
+from ._errors import UsageError, WrongType
 from ._verdict import Finding, Verdict, findings_from_native, verdict_from_native
 
 # From here up, a return address is a code for the end of an exception or of a call from Secure state.
@@ -107,6 +107,8 @@ class Board:
 
         The callback can do all but run the board. What it raises stops the run, and comes out of the call that ran.
         """
+        if not callable(callback):
+            raise WrongType(f"a callback is a function, and not {type(callback).__name__}")
         # The collector cannot see into the native board, so a strong reference from there would never be freed.
         reference, index = weakref.ref(self), len(self._callbacks)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from dataclasses import dataclass, field
 from typing import Any, Iterable, Mapping
@@ -93,7 +92,7 @@ class Firmware:
             "npu": npu,
             "vector_table": None if vector_table is None else place_name(vector_table),
             "data": [(place_name(place), as_bytes(value)) for place, value in (data or {}).items()],
-            "arguments": None if arguments is None else [os.fspath(word) for word in as_list(arguments)],
+            "arguments": None if arguments is None else [str(word) for word in as_list(arguments)],
             "directory": directory,
             "scripts": scripts,
             "allow_scripts": allow_scripts,
@@ -112,7 +111,7 @@ class Firmware:
             "fail_on": as_list(fail_on),
             "allow": as_list(allow),
             "timeout": timeout,
-            "max_instructions": max_instructions,
+            "max_instructions": None if max_instructions is None else int(max_instructions),
             "max_time": max_time,
         }
 

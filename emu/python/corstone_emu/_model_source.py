@@ -26,10 +26,14 @@ class ModelSource:
         try:
             return _native.Model(self.settings)
         except Error as error:
-            if self.lacks_runners and "--runner" in (error.help or ""):
+            # The command's advice for a model that needs a runner is a command line.
+            if "--runner RUNNER" not in (error.help or ""):
+                raise
+            if self.lacks_runners:
                 problem = f"{error.message}; Arm's runners are not installed"
                 raise MissingExtra(problem, help=install_help("runners")) from None
-            raise
+            help = 'give firmware that has them as runner=, or take one of Arm\'s with runner="auto"'
+            raise Error(error.message, error.kind, help) from None
 
     def open_again(self) -> _native.Model:
         return _native.Model(self.unchanged_settings())

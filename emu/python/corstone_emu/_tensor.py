@@ -113,7 +113,9 @@ def typed_array(tensor: Tensor, index: int, value: Any) -> Array:
             return array.astype(wanted)
         if given.kind != "f" and np.array_equal(array.astype(wanted), array):
             return array.astype(wanted)
-    if wanted.kind in "fb" or given.kind not in "iubf":
+    if given.hasobject:
+        help = f"give an array, a tensor or a list, and not {type(value).__name__}"
+    elif wanted.kind in "fb" or given.kind not in "iubf":
         help = f'give an array of that type, as from astype("{wanted}")'
     elif tensor.scale is not None:
         help = f"quantize real values with model.inputs[{index}].quantize(values)"
