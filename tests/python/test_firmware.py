@@ -111,6 +111,15 @@ def test_firmware_is_checked_and_profiled():
     assert 0 < profile.phase_instructions["checking"] < profile.verdict.report["cpu"]["instructions"]
 
 
+def test_cycles_are_estimated_on_request():
+    plain, timed = emu.Firmware(DEMO).start(), emu.Firmware(DEMO, cpu_timing=True).start()
+    assert plain.run() and timed.run()
+    assert plain.estimated_cycles is None
+    assert timed.estimated_cycles > timed.instructions / 2
+    profile = emu.Firmware(DEMO, cpu_timing=True).profile({"checking": "check_scores"})
+    assert sum(function.self_cycles for function in profile.functions) > profile.phase_cycles["checking"] > 0
+
+
 def test_callbacks_see_each_call_and_change_no_count():
     plain, board, seen = emu.Firmware(DEMO).start(), emu.Firmware(DEMO).start(), []
     for name in ["check_scores", "execute", "prepare"]:

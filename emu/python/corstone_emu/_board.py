@@ -170,6 +170,11 @@ class Board:
         return self._native.clock()[1]
 
     @property
+    def estimated_cycles(self) -> int | None:
+        """With `cpu_timing`, the cycles that its instructions are estimated to have taken."""
+        return self._native.estimated_cycles()
+
+    @property
     def time(self) -> float:
         """Virtual time, in seconds."""
         return self._native.clock()[2]

@@ -38,6 +38,7 @@ class Firmware:
         gating: Whether MPCs, PPCs and the TCMs' gates block accesses.
         otp_file: Keeps the chip's OTP.
         engine: "auto", "interp" or "jit". All give the same results and counts.
+        cpu_timing: Advances virtual time by the cycles that the core is estimated to take, and not by instructions.
         sanitize: Checks every access for stack, initialisation, NPU and cache mistakes.
         replay_timeout: The most seconds for replaying a failed run to find its first mistake. 0 turns that off.
         itm: Adds what is written to the ITM's port 0 to the output.
@@ -72,6 +73,7 @@ class Firmware:
         gating: bool = True,
         otp_file: StrPath | None = None,
         engine: str = "auto",
+        cpu_timing: bool = False,
         sanitize: bool = False,
         replay_timeout: float | None = None,
         itm: bool = False,
@@ -104,6 +106,7 @@ class Firmware:
             "gating": gating,
             "otp_file": otp_file,
             "engine": engine,
+            "cpu_timing": cpu_timing,
             "sanitize": sanitize,
             "replay_timeout": replay_timeout,
             "itm": itm,
@@ -126,12 +129,12 @@ class Firmware:
     def profile(self, phases: Mapping[str, str] | None = None) -> Profile:
         """Runs the firmware to its end, as `emu profile` does. `phases` has the function that begins each."""
         given = _native.profile(self._for_native(), list((phases or {}).items()))
-        columns = ["name", "calls", "self_instructions", "total_instructions"]
         return Profile(
             verdict_from_native(given["verdict"]),
             given["output"],
-            Table((FunctionProfile(*function) for function in given["functions"]), columns),
-            dict(given["phases"]),
+            Table((FunctionProfile(**function) for function in given["functions"]), FunctionProfile.__annotations__),
+            {name: instructions for name, instructions, _ in given["phases"]},
+            {name: cycles for name, _, cycles in given["phases"] if cycles is not None},
             given["html"],
             given["folded_stacks"],
             given["chrome_trace"],
@@ -162,6 +165,9 @@ class FunctionProfile:
     self_instructions: int
     total_instructions: int
     """Its own, and those of all that it called."""
+    self_cycles: int | None
+    """An estimate, with `cpu_timing`."""
+    total_cycles: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -172,8 +178,10 @@ class Profile:
     """Its report holds all the figures."""
     output: str
     functions: Table[FunctionProfile]
-    """Those with the most instructions of their own come first."""
+    """Those with the most cycles, or else instructions, of their own come first."""
     phase_instructions: dict[str, int]
+    phase_cycles: dict[str, int]
+    """Estimates, with `cpu_timing`."""
     html: str
     """What `--html` would have written."""
     folded_stacks: str

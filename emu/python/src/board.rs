@@ -103,6 +103,10 @@ impl Board {
         self.visit(py, |emulator| Ok((emulator.instructions(), emulator.cycles(), emulator.time().as_secs_f64())))
     }
 
+    fn estimated_cycles(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        self.visit(py, |emulator| Ok(emulator.estimated_cycles()))
+    }
+
     fn diagnostics(&self, py: Python<'_>) -> PyResult<Vec<Finding>> {
         self.visit(py, |emulator| Ok(findings(&emulator.diagnostics())))
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use emu::{Engine, Firmware};
+use emu::{Engine, Firmware, FunctionProfile};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -40,6 +40,7 @@ pub struct FirmwareSettings {
     gating: bool,
     otp_file: Option<PathBuf>,
     engine: String,
+    cpu_timing: bool,
     sanitize: bool,
     replay_timeout: Option<f64>,
     itm: bool,
@@ -69,6 +70,7 @@ impl FirmwareSettings {
             .allow_scripts(self.allow_scripts)
             .gating(self.gating)
             .engine(engine(&self.engine)?)
+            .cpu_timing(self.cpu_timing)
             .sanitize(self.sanitize)
             .itm(self.itm)
             .rtt(self.rtt)
@@ -129,12 +131,30 @@ pub fn check(py: Python<'_>, settings: FirmwareSettings) -> PyResult<Verdict> {
 }
 
 #[derive(IntoPyObject)]
+struct Function {
+    name: String,
+    calls: u64,
+    self_instructions: u64,
+    total_instructions: u64,
+    self_cycles: Option<u64>,
+    total_cycles: Option<u64>,
+}
+
+impl From<FunctionProfile> for Function {
+    fn from(function: FunctionProfile) -> Self {
+        let FunctionProfile { name, calls, self_instructions, total_instructions, self_cycles, total_cycles, .. } =
+            function;
+        Self { name, calls, self_instructions, total_instructions, self_cycles, total_cycles }
+    }
+}
+
+#[derive(IntoPyObject)]
 pub struct Profile {
     verdict: Verdict,
     output: String,
-    /// The name, calls, own instructions and total instructions of each.
-    functions: Vec<(String, u64, u64, u64)>,
-    phases: Vec<(String, u64)>,
+    functions: Vec<Function>,
+    /// The name, instructions and cycles of each.
+    phases: Vec<(String, u64, Option<u64>)>,
     html: String,
     folded_stacks: String,
     chrome_trace: String,
@@ -147,12 +167,13 @@ pub fn profile(py: Python<'_>, settings: FirmwareSettings, phases: Vec<(String, 
     raised.or(call(py, || {
         let phases: Vec<_> = phases.iter().map(|(name, symbol)| (name.as_str(), symbol.as_str())).collect();
         let profile = settings.describe(&raised)?.profile(&phases)?;
-        let function = |f: emu::FunctionProfile| (f.name, f.calls, f.self_instructions, f.total_instructions);
-        let phase = |&(name, _): &(&str, &str)| Some((name.to_owned(), profile.phase_instructions(name)?));
+        let phase = |&(name, _): &(&str, &str)| {
+            Some((name.to_owned(), profile.phase_instructions(name)?, profile.phase_cycles(name)))
+        };
         Ok(Profile {
             verdict: profile.verdict().into(),
             output: profile.output().to_owned(),
-            functions: profile.functions().into_iter().map(function).collect(),
+            functions: profile.functions().into_iter().map(Function::from).collect(),
             phases: phases.iter().filter_map(phase).collect(),
             html: profile.html().to_owned(),
             folded_stacks: profile.folded_stacks(),
