@@ -24,7 +24,7 @@ struct QueueDefinition {
     uint32_t added[5], uxItemSize;
 };
 
-struct tskTaskControlBlock tasks[THREADS], *pxCurrentTCB;
+struct tskTaskControlBlock tasks[THREADS], *pxCurrentTCB, *xIdleTaskHandle;
 struct xLIST pxReadyTasksLists[2], xSuspendedTaskList;
 /* Queues come from a heap, and the program has only their handles. */
 struct QueueDefinition pool[16], *bus_lock, *log_lock, *samples;
@@ -63,5 +63,6 @@ static void publish(void)
         if (lock != NONE)
             insert(&queues[lock].xTasksWaitingToReceive, &task->xEventListItem, task);
     }
+    xIdleTaskHandle = &tasks[IDLE];
     pxCurrentTCB = &tasks[current];
 }

@@ -46,5 +46,6 @@ static void publish(void)
             osRtxInfo.ready = thread;
         }
     }
+    osRtxInfo.idle = &threads[IDLE];
     osRtxInfo.running = &threads[current];
 }

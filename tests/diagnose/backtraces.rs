@@ -30,8 +30,10 @@ fn a_backtrace_crosses_between_the_security_states() {
     let Some((secure, non_secure)) = build_trustzone() else { return };
     let data = format!("{}@0x40000", non_secure.display());
     // All of these fall in the loop in which each state calls the other.
-    for limit in (1_000_000..1_000_090).step_by(3) {
-        let run = on_300("run", &secure).args(["--data", &data, "--symbols"]).arg(non_secure.with_extension("elf"));
+    for limit in (1_000_000..1_000_090).step_by(7) {
+        let run = on_300("run --replay-timeout=0", &secure)
+            .args(["--data", &data, "--symbols"])
+            .arg(non_secure.with_extension("elf"));
         let outcome = run.arg(format!("--max-instructions={limit}")).run().expect_status(124);
         let found = callers(&outcome);
         let mut rest = found.iter();

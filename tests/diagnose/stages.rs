@@ -128,6 +128,7 @@ fn start_up_that_faults_is_traced_to_its_mistake() {
     for (mistake, code, names) in mistakes {
         let image = start_up(mistake, &["-DPLAIN", mistake]).unwrap();
         expect_finding(on_300("check", &image).run(), 1, code, names);
-        on_300("run", &image).run().expect_status(123).expect_stderr("Reset_Handler");
+        // Both faults come after a plain run has stopped watching start-up.
+        on_300("run --replay-timeout=250", &image).run().expect_status(123).expect_stderr(names[1]);
     }
 }

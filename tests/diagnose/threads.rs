@@ -52,13 +52,16 @@ fn a_deadlock_is_announced_while_the_kernel_ticks_on() {
 
 #[test]
 fn threads_that_only_wait_are_no_deadlock() {
-    for (_, image) in &*IMAGES {
+    for (kernel, image) in &*IMAGES {
         run_case(image, "ordered", &[]).expect_quiet_success();
         run_case(image, "ordered", &["--sanitize"]).expect_quiet_success();
         let starved = run_case(image, "starved", &[]);
         let starved = expect_finding(starved, 124, "endless-sleep", &["logger waits for the semaphore samples"]);
         let cut_short = run_case(image, "ordered", &["--max-instructions=40000"]);
         let cut_short = expect_finding(cut_short, 124, "limit", &["the thread sensor", "sensor runs", LOGGER_WAITS]);
+        // ThreadX has no idle thread, so ours is one that can run.
+        assert_eq!(starved.stderr.contains("no thread can run"), *kernel != "ThreadX", "{starved}");
+        assert!(!cut_short.stderr.contains("no thread can run"), "{cut_short}");
         for outcome in [starved, cut_short] {
             assert!(!outcome.stderr.contains("deadlock"), "{outcome}");
         }

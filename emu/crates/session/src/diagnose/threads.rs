@@ -175,6 +175,22 @@ impl<'a, 'f> Census<'a, 'f> {
         format!("{} {}", thread.name, self.firmware.thread_activity(thread, self.memory))
     }
 
+    /// Says so if every thread waits for something other than time.
+    fn standstill(&self) -> Option<String> {
+        const SHOWN: usize = 4;
+        let mut waits = Vec::new();
+        for (thread, _) in self.threads.iter().filter(|(thread, _)| !self.kernel.is_idle(thread)) {
+            match thread.state {
+                State::Waiting(Wait { has_timeout: false, .. }) => waits.push(thread),
+                State::Suspended | State::Ended => {}
+                State::Ready | State::Sleeping | State::Waiting(_) => return None,
+            }
+        }
+        let mut list: Vec<_> = waits.iter().take(SHOWN).map(|thread| self.activity(thread)).collect();
+        list.extend((waits.len() > SHOWN).then(|| format!("{} more wait", waits.len() - SHOWN)));
+        (!list.is_empty()).then(|| format!("no thread can run, and none has a timeout: {}", list.join("; ")))
+    }
+
     fn notes(&self) -> Vec<String> {
         let alive: Vec<_> = self.threads.iter().filter(|(thread, _)| thread.state != State::Ended).collect();
         if alive.is_empty() {
@@ -207,6 +223,7 @@ pub fn list_threads(finding: &mut Finding, stop: &Stop, firmware: &FirmwareInfo,
     if is_hang(stop)
         && let Some(census) = Census::take(firmware, cpu, memory)
     {
+        finding.notes.splice(0..0, census.standstill());
         finding.notes.extend(census.notes());
     }
 }

@@ -63,7 +63,17 @@ impl FirstAccesses {
 
 /// For start-up that has not reached `main`.
 pub fn judge(firmware: &FirmwareInfo, sweeps: &[Sweep], accesses: &FirstAccesses, cpu: &Cpu) -> Option<Finding> {
-    let fault = cpu.recent_faults().first()?;
+    let Some(fault) = cpu.recent_faults().first() else {
+        // A replay ends just before the store that faults.
+        let is_about_to_fault = |sweep: &&Sweep| {
+            let next = u32::try_from(sweep.range.end + LOOP_TURN - 1).ok();
+            sweep.stores > 1
+                && sweep.site.0 == cpu.pc
+                && cpu.clock.instructions.abs_diff(sweep.time.end) <= LOOP_TURN
+                && next.is_some_and(|next| firmware.platform.memory_at(next).is_none())
+        };
+        return sweeps.iter().filter(is_about_to_fault).find_map(|sweep| runaway(firmware, sweep));
+    };
     let runaway = sweeps.iter().find_map(|sweep| {
         let has_wiped_its_stack = sweep.range.contains(&sweep.site.1.into());
         let is_last_deed = fault.pc == sweep.site.0 && fault.instructions.abs_diff(sweep.time.end) <= LOOP_TURN;

@@ -22,6 +22,7 @@ const PAC_KEY_WORDS: u32 = 4;
 #[derive(Debug)]
 struct FreeRtos {
     current: u32,
+    idle: Option<u32>,
     ready_lists: Range<u32>,
     delayed_lists: [Option<u32>; 2],
     pending_ready_list: Option<u32>,
@@ -80,6 +81,7 @@ pub(super) fn find(image: &Image) -> Option<Box<dyn Dialect>> {
         Types::new(image).layouts(["tskTaskControlBlock", "xLIST", "xLIST_ITEM", "QueueDefinition", "EventGroupDef_t"]);
     Some(Box::new(FreeRtos {
         current,
+        idle: address("xIdleTaskHandles").or_else(|| address("xIdleTaskHandle")),
         ready_lists,
         delayed_lists: [address("xDelayedTaskList1"), address("xDelayedTaskList2")],
         pending_ready_list: address("xPendingReadyList"),
@@ -254,6 +256,10 @@ impl Dialect for FreeRtos {
 
     fn current(&self, records: Records) -> Option<u32> {
         records.pointer(self.current, 0)
+    }
+
+    fn idle(&self, records: Records) -> Option<u32> {
+        records.pointer(self.idle?, 0)
     }
 
     fn candidates(&self, records: Records) -> Vec<u32> {

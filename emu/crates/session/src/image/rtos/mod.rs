@@ -96,6 +96,11 @@ trait Dialect: fmt::Debug + Send + Sync + std::panic::RefUnwindSafe + std::panic
 
     fn current(&self, records: Records) -> Option<u32>;
 
+    /// The thread that runs when no other can, if the kernel has one.
+    fn idle(&self, _records: Records) -> Option<u32> {
+        None
+    }
+
     /// Where threads may be, with repeats.
     fn candidates(&self, records: Records) -> Vec<u32>;
 
@@ -145,6 +150,10 @@ impl Kernel<'_> {
     /// The one that the kernel has chosen to run. During a switch the core still has the registers of another.
     pub fn current(&self) -> Option<Thread> {
         self.thread(self.dialect.current(self.records)?)
+    }
+
+    pub fn is_idle(&self, thread: &Thread) -> bool {
+        self.dialect.idle(self.records) == Some(thread.record)
     }
 
     pub fn thread(&self, record: u32) -> Option<Thread> {

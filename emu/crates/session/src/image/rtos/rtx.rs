@@ -8,6 +8,7 @@ use super::{Awaited, Dialect, Image, SavedRegisters, State, Thread, Wait};
 mod info {
     pub const CURRENT: u32 = 20;
     pub const READY_LIST: u32 = 36;
+    pub const IDLE: u32 = 40;
     pub const DELAY_LIST: u32 = 44;
     pub const WAIT_LIST: u32 = 48;
     pub const TERMINATE_LIST: u32 = 52;
@@ -106,6 +107,10 @@ impl Dialect for Rtx {
 
     fn current(&self, records: Records) -> Option<u32> {
         records.pointer(self.info, info::CURRENT)
+    }
+
+    fn idle(&self, records: Records) -> Option<u32> {
+        records.pointer(self.info, info::IDLE)
     }
 
     fn candidates(&self, records: Records) -> Vec<u32> {

@@ -215,6 +215,10 @@ impl Dialect for Zephyr {
         records.pointer(self.current, 0)
     }
 
+    fn idle(&self, records: Records) -> Option<u32> {
+        records.pointer(self.idle, 0)
+    }
+
     fn candidates(&self, records: Records) -> Vec<u32> {
         if !self.has_started(records) {
             return Vec::new();
