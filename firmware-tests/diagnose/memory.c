@@ -70,7 +70,7 @@ static void full_label(void) { if (!setjmp(escape)) give_up(); use_stack(200); f
 struct shape { int rank, size[4]; };
 NOINLINE static int width_of(struct shape *shape) { return HIDE(shape)->size[1]; }
 
-static void null_read(void) { sink = width_of(HIDE((struct shape *)0)); }
+static void null_read(void) { sink = SCB_VTOR; sink = width_of(HIDE((struct shape *)0)); }
 static void null_write(void) { fill(malloc(HIDE(1 << 20)), 100); }
 
 static void moved_vectors(void)
@@ -152,6 +152,19 @@ static void borrowing_worker(void)
     sink = sum_view(&view);
 }
 
+/* Half a context switch. The exception's frame takes 32 bytes, and this as many again. */
+ASM_FUNCTION(SVC_Handler, "mrs r0, psp\n stmdb r0!, {r4-r11}\n bx lr")
+ASM_FUNCTION(yielding_worker, "svc #0\n bx lr")
+
+static void yield_with_room(int words)
+{
+    MSR(control, MRS(control) & ~4); /* no floating-point registers to stack */
+    MSR(psplim, pool.stack);
+    on_thread(pool.stack + words / 2, yielding_worker);
+}
+
+static void cramped_switch(void) { yield_with_room(12); }
+static void roomy_switch(void) { yield_with_room(16); }
 static void borrowed_stack(void) { on_thread(pool.stack + 128, borrowing_worker); }
 static void small_heap_stack(void) { make_block(500); on_thread(make_block(512) + 512, hungry_worker); }
 static void large_heap_stack(void) { char *stack = make_block(1024); on_thread(stack + 1024, hungry_worker); free(stack); fill(make_block(1024), 1024); }
@@ -197,7 +210,7 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(moved_block), CASE(busy_heap), CASE(small_heap_stack), CASE(large_heap_stack), CASE(pooled_stack),
     CASE(misaligned_thread), CASE(aligned_thread), CASE(dropped_line), CASE(dropped_cache), CASE(cleaned_line),
     CASE(cleaned_cache), CASE(rewritten_line), CASE(loose_table), CASE(aligned_table), CASE(wipe_heap),
-    CASE(used_after_wipe), CASE(lost_terminator), CASE(borrowed_stack),
+    CASE(used_after_wipe), CASE(lost_terminator), CASE(borrowed_stack), CASE(cramped_switch), CASE(roomy_switch),
 };
 
 int main(void)

@@ -87,9 +87,10 @@ fn heap_blocks_have_ends_and_lifetimes() {
 fn a_threads_stack_is_bounded_by_what_holds_it_most_tightly() {
     let mistakes: [Mistake; _] = [
         ("small_heap_stack", "stack-overflow", &["use_stack", "its heap block has 512 "]),
+        ("cramped_switch", "stack-overflow", &["SVC_Handler", "pool+0x3c", "saving the registers"]),
         ("misaligned_thread", "stack-misaligned", &["first_of", "printing_worker was entered"]),
     ];
-    expect(&mistakes, &["large_heap_stack", "pooled_stack", "borrowed_stack", "aligned_thread"]);
+    expect(&mistakes, &["large_heap_stack", "pooled_stack", "borrowed_stack", "roomy_switch", "aligned_thread"]);
 }
 
 #[test]

@@ -226,11 +226,11 @@ impl Sanitizer {
         let Tools { findings, shadow, loans, .. } = &mut self.tools;
         let (address, size) = (access.address, access.size.into());
         if address < NULL_PAGE {
-            findings.extend(self.null.check(scene, step, access, &self.stacks, shadow));
+            findings.extend(self.null.check(scene, step, access, shadow));
         }
         let flags = if access.direction == Direction::Read {
             if address == VTOR || address == VTOR_NS {
-                self.null.note_vtor_read(&self.stacks);
+                self.null.note_vtor_read(scene.at);
             }
             shadow.touch(scene.firmware, address, size, 0, self.sharing.cache_flags & CACHED) & NOTABLE_TO_READ
         } else {

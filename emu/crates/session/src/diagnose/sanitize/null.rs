@@ -8,9 +8,7 @@ use emu_machine::cpu::{Access, Reg};
 use emu_machine::machine::Step;
 
 use super::Scene;
-use super::frames::FrameId;
 use super::shadow::{Shadow, WRITTEN};
-use super::stack::StackChecks;
 use crate::diagnose::firmware::{FirmwareInfo, mentions, span};
 use crate::diagnose::operands::{Source, base_register, source_of};
 
@@ -37,8 +35,8 @@ enum Tenant {
 
 pub struct NullChecks {
     tenants: Vec<Option<Tenant>>,
-    /// The frame of the code that last read VTOR, which may well go on to the table.
-    table_user: Option<(usize, Option<FrameId>)>,
+    /// The instruction that last read VTOR. Its function may well go on to the table.
+    table_user: Option<u32>,
     /// An access that is harmless if it turns out to be part of a copy of the whole table.
     suspect: Option<Finding>,
     /// The bytes of the system's vectors that have been touched since then.
@@ -52,8 +50,8 @@ impl Default for NullChecks {
 }
 
 impl NullChecks {
-    pub fn note_vtor_read(&mut self, stacks: &StackChecks) {
-        self.table_user = Some((stacks.index(), stacks.frames().innermost()));
+    pub fn note_vtor_read(&mut self, at: u32) {
+        self.table_user = Some(at);
     }
 
     #[inline(always)]
@@ -63,14 +61,7 @@ impl NullChecks {
 
     /// Comes before the access is in the shadow.
     #[inline(never)]
-    pub fn check(
-        &mut self,
-        scene: &Scene,
-        step: &Step,
-        access: &Access,
-        stacks: &StackChecks,
-        shadow: &mut Shadow,
-    ) -> Option<Finding> {
+    pub fn check(&mut self, scene: &Scene, step: &Step, access: &Access, shadow: &mut Shadow) -> Option<Finding> {
         let (firmware, address) = (scene.firmware, access.address);
         let is_read = access.direction == Direction::Read;
         let tenant = *self.tenants[address as usize / 4].get_or_insert_with(|| tenant_at(firmware, address));
@@ -84,7 +75,7 @@ impl NullChecks {
         let base = base_register(step.op).filter(|&base| base != Reg::SP)?;
         // Code that runs from another alias than it was linked for takes its data from there too.
         let is_known_code = firmware.locate(scene.at).is_some_and(|(.., linked)| linked == scene.at);
-        if is_in_use || !is_known_code || self.is_using_table(scene, stacks) || !scene.reports(Code::NullAccess) {
+        if is_in_use || !is_known_code || self.is_using_table(scene) || !scene.reports(Code::NullAccess) {
             return None;
         }
 
@@ -107,10 +98,9 @@ impl NullChecks {
         None
     }
 
-    fn is_using_table(&self, scene: &Scene, stacks: &StackChecks) -> bool {
-        let is_at_work = |(stack, frame): (usize, Option<FrameId>)| {
-            stack == stacks.index() && frame.is_none_or(|frame| !stacks.has_returned((stack, frame)))
-        };
+    fn is_using_table(&self, scene: &Scene) -> bool {
+        let function = |address| scene.firmware.function_at(address).map(|function| function.address);
+        let is_at_work = |reader| function(reader) == function(scene.at);
         scene.cpu.vector_table(scene.cpu.security()) < NULL_PAGE && self.table_user.is_some_and(is_at_work)
     }
 

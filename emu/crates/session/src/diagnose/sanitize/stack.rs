@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use emu_base::finding::{Code, Finding};
 use emu_isa::{AluOp, Op, Operand, SystemOp};
-use emu_machine::bus::Event;
+use emu_machine::bus::{Direction, Event};
 use emu_machine::cpu::system::{number, sysm};
 use emu_machine::cpu::{Access, Cpu, Reg};
 use emu_machine::machine::Step;
@@ -46,6 +46,8 @@ pub struct StackChecks {
     bank: usize,
     /// Accesses from here up to the stack pointer are looked into.
     watched_from: u32,
+    /// The stack that the running handler has taken the core from, and the start of what has been saved on it.
+    interrupted: Option<(usize, u32)>,
     /// For each `MOV SP, Rm` that has run, what Rm was worked out from.
     sources: FxHashMap<u32, Source>,
 }
@@ -105,6 +107,9 @@ impl StackChecks {
             if (self.watched_from..alive).contains(&access.address) || inflow_end == Some(access.address) {
                 self.note_stray_access(scene, access, alive);
             }
+        }
+        if self.interrupted.is_some() {
+            self.follow_context_save(scene, step, tools);
         }
         if !self.top.is_multiple_of(8) {
             tools.findings.extend(self.check_alignment(scene, step));
@@ -228,6 +233,7 @@ impl StackChecks {
     fn switch(&mut self, scene: &Scene, sp: u32, tools: &mut Tools) {
         let (cpu, left) = (scene.cpu, self.stacks.current);
         self.bank = bank_of(cpu);
+        self.interrupted = None;
         let mut all = self.stacks.all.iter().zip(&self.uses);
         let resumed = all.position(|(stack, own)| own.left_at == Some(sp) && stack.bank == self.bank);
         match resumed {
@@ -303,7 +309,9 @@ impl StackChecks {
                     self.push_exception_frame(scene, frame, tools);
                 }
                 if is_switch {
+                    let interrupted = is_pushed.then_some((self.index, frame));
                     self.switch(scene, sp, tools);
+                    self.interrupted = interrupted;
                 }
             }
             // If another exception has been taken since, its own event follows.
@@ -330,6 +338,27 @@ impl StackChecks {
             .extend(finding.map(|finding| scene.traced(finding.note("an exception's frame was pushed there"))));
         tools.note_written(scene.firmware, frame.into()..u64::from(slot) + 8);
         self.uses[self.index].frames.guard(slot, at, true, scene, &mut tools.shadow);
+    }
+
+    /// A kernel saves a thread's other registers just below the exception's frame, which PSPLIM does not guard.
+    #[inline(never)]
+    fn follow_context_save(&mut self, scene: &Scene, step: &Step, tools: &mut Tools) {
+        let (Some((index, saved_from)), Some(first), Some(last)) =
+            (&mut self.interrupted, step.accesses.first(), step.accesses.last())
+        else {
+            return;
+        };
+        if last.direction == Direction::Read || last.address.wrapping_add(last.size.into()) != *saved_from {
+            return;
+        }
+        *saved_from = first.address.min(last.address);
+        let (Some(stack), Some(thread)) = (self.stacks.all.get(*index), self.uses.get_mut(*index)) else { return };
+        if !thread.room.is_main {
+            let finding = thread.room.descend(scene, stack, *saved_from, tools);
+            tools.findings.extend(
+                finding.map(|finding| scene.traced(finding.note("it was saving the registers of a thread there"))),
+            );
+        }
     }
 
     /// Gives the verdicts that were waiting, on the stack in use and on the thread that a handler was to resume.
