@@ -87,8 +87,17 @@ static void sensor_main(void)
         take(SAMPLES);
 }
 
+NOINLINE static void format_line(uint32_t words)
+{
+    volatile uint32_t line[words];
+    line[0] = work;
+    work = line[0];
+}
+
 static void logger_main(void)
 {
+    if (chosen("long_line") || chosen("longest_line"))
+        format_line(chosen("long_line") ? STACK_WORDS - 16 : STACK_WORDS);
     write_log();
     if (!chosen("starved"))
         give(SAMPLES);

@@ -68,6 +68,15 @@ fn threads_that_only_wait_are_no_deadlock() {
     }
 }
 
+#[test]
+fn a_stack_in_a_shared_array_ends_where_its_threads_record_says() {
+    for (_, image) in &*IMAGES {
+        run_case(image, "long_line", &["--sanitize"]).expect_quiet_success();
+        let names = ["format_line", "the stack of the thread logger has 1 KiB", "lies the stack of the thread sensor"];
+        expect_finding(run_case(image, "longest_line", &["--sanitize"]), 123, "stack-overflow", &names);
+    }
+}
+
 fn without_dwarf(image: &Path) -> Option<PathBuf> {
     let bare = image.with_extension("no-dwarf");
     Program::new(tool("arm-none-eabi-objcopy")?).arg("--strip-debug").args([image, &bare]).run().expect_status(0);

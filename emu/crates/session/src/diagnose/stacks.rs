@@ -68,8 +68,13 @@ impl Stack {
             }
         }
         all.extend(heap_block.map(|block| own("its heap block".into(), block, Evidence::HeapBlock)));
-        let _ = (memory, Evidence::ThreadRecord);
         all.extend(firmware.stack_holding(sp).map(|area| Bounds { area, evidence: Evidence::Image }));
+        if let Some(thread) = firmware.thread_on_stack(memory, sp)
+            && let Some(base) = thread.stack_base
+        {
+            let range = base.into()..thread.stack_top.unwrap_or(self.top).into();
+            all.push(own(format!("the stack of the thread {}", thread.name), range, Evidence::ThreadRecord));
+        }
         // Of two that start alike the later has the better name, unless it goes on as a pool does.
         all.into_iter().max_by_key(|Bounds { area, evidence }| {
             let is_pool = *evidence == Evidence::Image && area.range.end > u64::from(self.top);

@@ -3,6 +3,7 @@
 use emu_machine::cpu::Cpu;
 
 use super::Sanitizer;
+use super::heap::Heap;
 use super::shadow::{UNINITIALISED, WRITTEN};
 use crate::diagnose::check::is_main_bss;
 use crate::diagnose::firmware::FirmwareInfo;
@@ -12,6 +13,7 @@ impl Sanitizer {
     /// The earlier stage may have left data anywhere but in the sections that this one's start-up code sets up.
     pub fn for_next_stage(firmware: &FirmwareInfo, image: &Image, cpu: &Cpu) -> Self {
         let mut sanitizer = Self::in_mid_run(firmware, cpu);
+        sanitizer.tools.heap = Heap::new(firmware, true);
         for section in &image.sections {
             if is_main_bss(section) || firmware.copied_from(section).is_some() {
                 sanitizer.tools.shadow.change(firmware, section.run_range(), WRITTEN, UNINITIALISED);

@@ -73,6 +73,10 @@ impl Room {
             }
             None => format!("SP is {sp:#010x}, {} below the top of the stack", Bytes((stack.top - sp).into())),
         });
+        let neighbour = victim.and_then(|address| firmware.thread_on_stack(&scene.bus.memory, address + 1));
+        if let Some(thread) = neighbour.filter(|thread| thread.stack_top.is_some()) {
+            finding.notes.push(format!("below it lies the stack of the thread {}", thread.name));
+        }
         Some(finding.help(GROW_STACK_HELP))
     }
 
