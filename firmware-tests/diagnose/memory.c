@@ -172,6 +172,58 @@ static void pooled_stack(void) { MSR(psplim, pool.stack); on_thread(pool.stack +
 static void misaligned_thread(void) { on_thread((char *)(pool.stack + 128) - 4, printing_worker); }
 static void aligned_thread(void) { on_thread(pool.stack + 128, printing_worker); }
 
+/* As FreeRTOS starts its first task: the main stack is emptied, and the argument comes from a frame that is made up. */
+ASM_FUNCTION(PendSV_Handler, "mvn lr, #2\n bx lr")
+static void reading_task(struct view *argument) { sink = sum_view(argument); exit(0); }
+static void freeing_task(struct view *argument) { (void)argument; freed_twice(); sink++; }
+
+NOINLINE static void start_task(void (*task)(struct view *), struct view *argument)
+{
+    volatile uint32_t *frame = (uint32_t *)(pool.stack + 124);
+    frame[0] = (uint32_t)argument;
+    frame[5] = (uint32_t)on_thread;
+    frame[6] = (uint32_t)task & ~1u;
+    frame[7] = 1 << 24;
+    MSR(psp, frame);
+    MSR(control, MRS(control) & ~4);
+    __asm__ volatile("msr msp, %0\n str %1, [%2]\n dsb\n isb" : : "r"(__Vectors[0]), "r"(ICSR_PENDSVSET), "r"(&SCB_ICSR) : "memory");
+}
+
+static int task_values[4];
+static void local_argument(void) { struct view argument = {.values = task_values}; start_task(reading_task, HIDE(&argument)); sink++; }
+static void static_argument(void) { view.values = task_values; start_task(reading_task, &view); }
+static void freed_twice_in_task(void) { start_task(freeing_task, 0); }
+
+/* Variables. */
+
+static struct { uint32_t state[60], output[60]; } filter;
+/* Arrays in assembly so that their order is certain. */
+__asm__(".section .bss.taps, \"aw\", %nobits\n .balign 8\n .space 8\n"
+        ".type taps, %object\n .size taps, 240\n taps: .space 240\n"
+        ".type results, %object\n .size results, 240\n results: .space 248\n slots_start:\n"
+        ".type own_slots, %object\n .size own_slots, 40\n own_slots: .space 40\n"
+        ".type more_slots, %object\n .size more_slots, 40\n more_slots: .space 40\n slots_end:\n .text");
+extern uint32_t taps[], results[], own_slots[];
+
+NOINLINE static void count_up(volatile uint32_t *words, int count) { for (int i = 0; i < count; i++) words[i] = i; }
+
+static void long_memset(void) { memset(taps, 0, HIDE(244)); sink++; }
+static void long_loop(void) { count_up(taps, HIDE(64)); }
+
+static void neighbours_in_turn(void)
+{
+    for (int i = 0; i < HIDE(2); i++)
+        count_up(HIDE(i ? results : taps), HIDE(60));
+    for (int i = 0; i < HIDE(2); i++)
+        memset(HIDE(i ? results : taps), 0, HIDE(240));
+    count_up(filter.state, HIDE(120));
+    /* Pools that are put together from several variables. */
+    count_up(own_slots + 2, HIDE(16));
+#pragma GCC unroll 1
+    for (volatile uint32_t *record = HIDE(&taps[0]); record < results + 60; record += 16)
+        *record = 1;
+}
+
 /* The data cache. */
 
 static struct { volatile uint32_t received[7], frames; } shared __attribute__((section(".npu_arena"), aligned(32)));
@@ -211,6 +263,8 @@ static const struct { const char *name; void (*run)(void); } cases[] = {
     CASE(misaligned_thread), CASE(aligned_thread), CASE(dropped_line), CASE(dropped_cache), CASE(cleaned_line),
     CASE(cleaned_cache), CASE(rewritten_line), CASE(loose_table), CASE(aligned_table), CASE(wipe_heap),
     CASE(used_after_wipe), CASE(lost_terminator), CASE(borrowed_stack), CASE(cramped_switch), CASE(roomy_switch),
+    CASE(local_argument), CASE(static_argument), CASE(freed_twice_in_task), CASE(long_memset), CASE(long_loop),
+    CASE(neighbours_in_turn),
 };
 
 int main(void)

@@ -35,8 +35,9 @@ fn a_dead_frame_is_named_after_its_owner() {
         ("copied_pointer", "dead-stack", &["sum_view", "a frame of open_view"]),
         ("returned_local", "dead-stack", &["returned_local", "make_total returned the pointer"]),
         ("disguised_pointer", "dead-stack", &["disguised_pointer", "was hide_local"]),
+        ("local_argument", "dead-stack", &["sum_view", "a frame of local_argument", "reset the stack pointer"]),
     ];
-    expect(&mistakes, &["lent_in_time", "painted_downwards"]);
+    expect(&mistakes, &["lent_in_time", "painted_downwards", "static_argument"]);
 }
 
 #[test]
@@ -81,6 +82,24 @@ fn heap_blocks_have_ends_and_lifetimes() {
         ("freed_twice", "double-free", &["drop_block", "of 40 bytes"]),
     ];
     expect(&mistakes, &["busy_heap", "wipe_heap"]);
+}
+
+#[test]
+fn a_blocks_history_ends_at_the_threads_first_function() {
+    for image in &*IMAGES {
+        let outcome = run_case(image, "freed_twice_in_task", &["--sanitize"]).expect_stderr("double-free");
+        let history = outcome.stderr.lines().find(|line| line.contains("it was freed in")).unwrap();
+        assert!(history.rsplit("under ").next().unwrap().contains("freeing_task"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_write_that_runs_past_a_variable_is_found() {
+    let mistakes: [Mistake; _] = [
+        ("long_memset", "memory-overwritten", &["long_memset", "244 bytes", "past the end of taps", "over results"]),
+        ("long_loop", "memory-overwritten", &["count_up", "past the end of taps", "taps has 240 bytes"]),
+    ];
+    expect(&mistakes, &["neighbours_in_turn"]);
 }
 
 #[test]

@@ -54,6 +54,8 @@ pub struct Frames {
     made: u64,
     /// Nothing is known of the frames that were made before this many.
     known_from: u64,
+    /// The instruction that last set the stack pointer back to the top, and the frames that were alive then.
+    given_up: (u32, Vec<u64>),
 }
 
 /// Where an instruction that has lowered the stack pointer from `before` to `sp` has put LR.
@@ -115,6 +117,15 @@ impl Frames {
     pub fn lose_track(&mut self) {
         self.known_from = self.made;
         self.returned.clear();
+    }
+
+    /// The instruction at `at` empties the stack, as a kernel does to leave it to the handlers.
+    pub fn give_up(&mut self, at: u32) {
+        self.given_up = (at, self.list.iter().map(|frame| frame.serial).collect());
+    }
+
+    pub fn given_up_by(&self, id: FrameId) -> Option<u32> {
+        self.given_up.1.contains(&id.serial).then_some(self.given_up.0)
     }
 
     /// The frames may be those of a thread that has ended.

@@ -349,13 +349,22 @@ fn describe(block: &Block) -> String {
     format!("heap block of {} bytes at {:#010x}", block.range.len(), block.range.start)
 }
 
+/// A kernel makes up the return address of a thread's first function.
+fn follows_call(firmware: &FirmwareInfo, address: u32) -> bool {
+    let Some((debug, _, last_byte)) = firmware.locate(address.wrapping_sub(1)) else { return false };
+    let next = last_byte.wrapping_add(1);
+    let mut before = [2, 4].into_iter().filter_map(|size| debug.image.instruction_at(next.wrapping_sub(size)));
+    before.any(|insn| {
+        insn.next_address() == next && matches!(insn.op, Op::Call { .. } | Op::BranchExchange { link: true, .. })
+    })
+}
+
 fn history(mut finding: Finding, firmware: &FirmwareInfo, block: &Block) -> Finding {
     for (deed, callers) in [("allocated", Some(block.allocated_by)), ("freed", block.freed_by)] {
         let Some(callers) = callers else { continue };
         // A return address may be the first byte of the next function.
-        let calls = callers.iter().map(|address| address.wrapping_sub(1));
-        let known = calls.take_while(|&call| firmware.section_at(call).is_some_and(|section| section.executable));
-        let names: Vec<_> = known.map(|call| firmware.code(call)).collect();
+        let known = callers.iter().take_while(|&&address| follows_call(firmware, address));
+        let names: Vec<_> = known.map(|address| firmware.code(address.wrapping_sub(1))).collect();
         if !names.is_empty() {
             finding.notes.push(format!("it was {deed} in {}", names.join(", under ")));
         }

@@ -140,6 +140,20 @@ impl Loans {
         }
     }
 
+    /// The core has just loaded R0 to R3 from an exception's frame, which is how a new thread gets its arguments.
+    pub fn note_unstacking(&mut self, scene: &Scene, shadow: &mut Shadow) {
+        /// A kernel makes up a frame with no floating-point registers and no padding.
+        const BASIC_FRAME: u32 = 0x20;
+        for number in 0..4 {
+            let (register, slot) = (Reg::new(number), scene.cpu.reg(Reg::SP).wrapping_sub(BASIC_FRAME - 4 * number));
+            if shadow.touch(scene.firmware, slot, 1, 0, 0) & LENT != 0
+                && let Some(loan) = self.in_memory.get(&slot).filter(|loan| loan.pointer == scene.cpu.reg(register))
+            {
+                self.hold(register, loan.clone());
+            }
+        }
+    }
+
     /// Checks the use that an instruction has made of the pointers in registers, and notes where they are now.
     #[inline(never)]
     pub fn follow(&mut self, scene: &Scene, step: &Step, stacks: &mut StackChecks) -> Option<Finding> {
@@ -152,7 +166,8 @@ impl Loans {
             && scene.reports(Code::DeadStack)
             && !stacks.is_in_detour()
         {
-            finding = stacks.defer(access.address, dangling(scene, access, loan));
+            let dangling = dangling(scene, access, loan, stacks);
+            finding = stacks.defer(access.address, dangling);
         }
 
         let derived = match *step.op {
@@ -181,10 +196,14 @@ impl Loans {
     }
 }
 
-fn dangling(scene: &Scene, access: &Access, loan: &Loan) -> Finding {
+fn dangling(scene: &Scene, access: &Access, loan: &Loan, stacks: &StackChecks) -> Finding {
     let firmware = scene.firmware;
     let owner = scene.function(loan.made_at);
-    let what = format!("{}, in a frame of {owner} that has returned", scene.describe(access));
+    let (fate, help) = match loan.owner.and_then(|owner| stacks.given_up_by(owner)) {
+        Some(at) => (format!("that {} gave up when it reset the stack pointer", firmware.code(at)), ""),
+        None => ("that has returned".to_owned(), ", or stop using it before that returns"),
+    };
+    let what = format!("{}, in a frame of {owner} {fate}", scene.describe(access));
     let mut finding = scene.error(Code::DeadStack, what).note(match loan.stored {
         Some((at, word)) => format!("{} stored the pointer at {}", firmware.code(at), firmware.data(word)),
         None => format!("{owner} returned the pointer"),
@@ -192,7 +211,5 @@ fn dangling(scene: &Scene, access: &Access, loan: &Loan) -> Finding {
     if access.direction == Direction::Write && access.address >= scene.cpu.reg(Reg::SP) {
         finding = finding.note("that memory may now be another function's");
     }
-    scene.traced(
-        finding.help(format!("make the local variable of {owner} static, or stop using it before that returns")),
-    )
+    scene.traced(finding.help(format!("make the local variable of {owner} static{help}")))
 }

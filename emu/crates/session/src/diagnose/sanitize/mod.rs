@@ -12,6 +12,7 @@ mod null;
 mod overflow;
 mod shadow;
 mod stack;
+mod variables;
 
 use std::ops::Range;
 
@@ -31,6 +32,7 @@ use shadow::{
     WRITTEN,
 };
 use stack::{StackChecks, is_fault};
+use variables::Variables;
 
 use super::check::{THREAD_POINTER_READER, check_thread_pointer, is_left_alone, is_main_bss};
 use super::firmware::{FirmwareInfo, span};
@@ -55,6 +57,7 @@ pub struct Sanitizer {
     first_sp: u32,
     sharing: Sharing,
     null: NullChecks,
+    variables: Variables,
     /// The run was cut short, so a verdict that is still open lacks its evidence.
     has_found_error: bool,
     thread_pointer_reader: u32,
@@ -155,6 +158,7 @@ impl Sanitizer {
         let mut sanitizer =
             Self::with_memory(Shadow::new(vec![(0..1 << 32, WRITTEN)]), Heap::new(firmware, false), firmware, cpu);
         sanitizer.tools.knows_past = false;
+        sanitizer.variables.is_past_start_up = true;
         if cpu.peek_system_register(CCR).is_some_and(|ccr| ccr & CCR_DC != 0) {
             sanitizer.sharing.cache_flags = CACHED | DIRTY;
         }
@@ -168,6 +172,7 @@ impl Sanitizer {
             stacks: StackChecks::default(),
             first_sp: cpu.r[13],
             null: NullChecks::default(),
+            variables: Variables::new(firmware),
             has_found_error: false,
             sharing: Sharing::default(),
             thread_pointer_reader: firmware.symbol(THREAD_POINTER_READER).map_or(NOWHERE, |reader| reader.address),
@@ -182,6 +187,7 @@ impl Sanitizer {
             && self.stacks.is_steady(cpu)
             && !self.tools.loans.is_following()
             && !self.tools.heap.allocators.may_watch(cpu.pc)
+            && !self.variables.may_watch(cpu.pc)
             && cpu.pc != self.thread_pointer_reader
     }
 
@@ -206,6 +212,16 @@ impl Sanitizer {
             self.stacks.guard(scene, slot, &mut self.tools);
         }
         let Tools { findings, shadow, heap, .. } = &mut self.tools;
+        if let (Some(first), Some(last)) = (step.accesses.first(), step.accesses.last())
+            && last.direction == Direction::Write
+            && !self.stacks.is_alive(first.address)
+            && let Some(finding) = self.variables.note_write(scene, first, last)
+        {
+            findings.push(finding);
+        }
+        if self.variables.may_watch(cpu.pc) {
+            findings.extend(self.variables.enter(scene));
+        }
         if heap.allocators.may_watch(cpu.pc) {
             findings.extend(heap.follow(scene, &self.stacks, shadow));
         }
@@ -351,6 +367,7 @@ impl Sanitizer {
         }
         if matches!(event, Event::Reset) {
             self.forget_stacks(cpu);
+            self.variables.is_past_start_up = false;
         }
         if !self.tools.findings.is_empty() {
             self.hand_over(scene);

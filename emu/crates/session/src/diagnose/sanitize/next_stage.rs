@@ -14,6 +14,7 @@ impl Sanitizer {
     pub fn for_next_stage(firmware: &FirmwareInfo, image: &Image, cpu: &Cpu) -> Self {
         let mut sanitizer = Self::in_mid_run(firmware, cpu);
         sanitizer.tools.heap = Heap::new(firmware, true);
+        sanitizer.variables.is_past_start_up = false;
         for section in &image.sections {
             if is_main_bss(section) || firmware.copied_from(section).is_some() {
                 sanitizer.tools.shadow.change(firmware, section.run_range(), WRITTEN, UNINITIALISED);

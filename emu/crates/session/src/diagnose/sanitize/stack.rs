@@ -95,6 +95,11 @@ impl StackChecks {
         self.uses.get(stack).is_some_and(|stack| stack.frames.has_returned(frame))
     }
 
+    /// The instruction that ended the frame, if its function did not return.
+    pub fn given_up_by(&self, (stack, frame): (usize, FrameId)) -> Option<u32> {
+        self.uses.get(stack)?.frames.given_up_by(frame)
+    }
+
     /// Comes before the instruction's accesses are in the shadow. Gives the slot of a return address that it has pushed.
     #[inline(always)]
     pub fn step(&mut self, scene: &Scene, step: &Step, tools: &mut Tools) -> Option<u32> {
@@ -277,6 +282,8 @@ impl StackChecks {
         // Only a stack that is emptied shows that its frames are dead.
         if sp != self.top {
             self.uses[self.index].frames.lose_track();
+        } else if was_running {
+            self.uses[self.index].frames.give_up(scene.at);
         }
         self.rise(scene, sp, false, tools);
         tools.loans.drop_registers();
@@ -327,6 +334,9 @@ impl StackChecks {
             _ => return,
         }
         tools.loans.drop_registers();
+        if matches!(event, Event::ExceptionReturned { .. }) {
+            tools.loans.note_unstacking(scene, &mut tools.shadow);
+        }
     }
 
     fn push_exception_frame(&mut self, scene: &Scene, frame: u32, tools: &mut Tools) {
