@@ -1,4 +1,6 @@
 /* Mistakes that show only later, and somewhere else. */
+#include <stdlib.h>
+
 #include "pairs.h"
 
 #define NOWHERE 0x0C000000
@@ -112,6 +114,58 @@ void panic(void) __attribute__((noreturn, alias("report")));
 NOINLINE static void give_up(void) { count++; panic(); }
 static void returning_panic(void) { give_up(); }
 
+NOINLINE static void *make_queue(void) { void *volatile queue = malloc(wrong ? 100000 : 100); return queue; }
+static void small_heap(void) { if (!make_queue()) for (;;) {} }
+
+ASM_FUNCTION(with_settings, "push {r4, lr}\n sub sp, #8\n cbz r1, 1f\n str r1, [sp, #4]\n 1: mov r2, r0\n mov r0, sp\n"
+             "blx r2\n add sp, #8\n pop {r4, pc}")
+NOINLINE static void apply(const struct driver *settings) { *settings->registers = 1; }
+NOINLINE static void leave_litter(void) { volatile uint32_t litter[16]; fill(litter, 16); }
+
+static void unset_local(void)
+{
+    void (*volatile call)(void) = with_settings;
+    leave_litter();
+    ((void (*)(void (*)(const struct driver *), volatile uint32_t *))call)(apply, wrong ? 0 : &count);
+    count++;
+}
+
+static void no_process_stack(void)
+{
+    static uint64_t stack[8];
+    if (!wrong)
+        MSR(psp, stack + 8);
+    __asm__ volatile("mrs r1, control\n orr r0, r1, #2\n msr control, r0\n isb\n ldr r0, [sp, #-4]\n msr control, r1\n isb"
+                     : : : "r0", "r1");
+}
+
+ASM_FUNCTION(clobber_integer, "movs r5, #1\n bx lr")
+ASM_FUNCTION(clobber_float, "movs r0, #1\n vmov s20, r0\n bx lr")
+
+/* It fails if the interrupt changes r5 or s20. */
+static void interrupt_with(void (*handler)(void))
+{
+    uint32_t changes;
+    irq_attach(SPARE_IRQ, wrong ? handler : greet);
+    __asm__ volatile("movs r5, #0\n vmov s20, r5\n str %1, [%2]\n dsb\n isb\n vmov %0, s20\n orrs %0, r5"
+                     : "=&r"(changes) : "r"(1 << SPARE_IRQ), "r"(&NVIC_ISPR0) : "r5", "s20", "cc", "memory");
+    if (changes)
+        exit(1);
+}
+
+static void lost_integer(void) { interrupt_with(clobber_integer); }
+static void lost_float(void) { interrupt_with(clobber_float); }
+
+static void device_region(void)
+{
+    static _Alignas(32) uint32_t buffer[8];
+    REG(0xE000EDC0) = wrong ? 0 : 0x44; /* MAIR0 */
+    mpu_region(4, buffer, 32, 0);
+    MPU_CTRL = 5;
+    SYNC();
+    __asm__ volatile("ldr r0, [%0, #1]" : : "r"(buffer) : "r0");
+}
+
 /* What it writes must be written once, and what it reads decides whether it fails. */
 static void with_host(void)
 {
@@ -130,7 +184,8 @@ int main(void)
     static const struct pair pairs[] = {
         PAIR(overrun), PAIR(old_overrun), PAIR(bad_index), PAIR(smashed_return), PAIR(never_opened), PAIR(read_once),
         PAIR(urgent_interrupt), PAIR(stopped_counter), PAIR(left_masked), PAIR(returning_panic), PAIR(with_host),
-        PAIR(typed), PAIR(through_null), {0},
+        PAIR(typed), PAIR(through_null), PAIR(small_heap), PAIR(unset_local), PAIR(no_process_stack),
+        PAIR(lost_integer), PAIR(lost_float), PAIR(device_region), {0},
     };
     return run_chosen(pairs);
 }

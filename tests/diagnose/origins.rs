@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use emu::Firmware;
 
-use super::{Pair, expect_pairs, on_300, pair_images, run_case};
+use super::{Pair, expect_finding, expect_pairs, on_300, pair_images, run_case};
 
 static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| pair_images("origins"));
 
@@ -22,6 +22,8 @@ fn a_fault_is_followed_back_to_its_origin() {
         fault("bad_index", "error[fault]", &["on_done", "which put_sample (", "backtrace of put_sample", "!help"]),
         fault("smashed_return", "error[", &["fill (origins.c:", "return address", "with_two_words", "returns to"]),
         fault("through_null", "", &["fill (origins.c:", "the vector", "SysTick", "!cast"]),
+        fault("unset_local", "error[fault]", &["apply (", "is uninitialised", "with_settings (", "!leave_litter"]),
+        fault("no_process_stack", "error[", &["uses the stack, but", "no MSR has ever set PSP", "!larger"]),
         fault("never_opened", "", &["through a null pointer", "that pointer comes from", "(driver in .bss)"]),
     ];
     expect_pairs(&IMAGES, &pairs);
@@ -40,10 +42,27 @@ fn a_hang_is_followed_back_to_what_was_tested() {
     let pairs = [
         Pair { heading: "error[limit]", ..hang("read_once", &["is_ready", "before set_ready ("]) },
         hang("urgent_interrupt", &["0x20", "0x60", "the priority of IRQ 6", "most_urgent_allowed", "start_kernel"]),
+        hang("small_heap", &["warning[allocation-failed]: make_queue (", "from malloc"]),
         hang("stopped_counter", &["DWT_CYCCNT"]),
         hang("left_masked", &["SysTick is pending", "PRIMASK was set by enter_critical"]),
     ];
     expect_pairs(&IMAGES, &pairs);
+}
+
+#[test]
+fn a_failing_status_is_replayed_too() {
+    let lost = |name, facts| Pair { name, status: 1, heading: "error[registers-clobbered]", facts };
+    let pairs = [lost("lost_integer", &["IRQ 6", "gets r5 back changed"]), lost("lost_float", &["gets s20 back"])];
+    expect_pairs(&IMAGES, &pairs);
+}
+
+#[test]
+fn the_sanitizer_goes_by_the_mpus_memory_types() {
+    let Some(image) = IMAGES.first() else { return };
+    for healthy in ["device_region+", "lost_float+"] {
+        run_case(image, healthy, &["--sanitize"]).expect_quiet_success();
+    }
+    expect_finding(run_case(image, "device_region", &["--sanitize"]), 123, "unaligned-device", &["MPU region 4"]);
 }
 
 #[test]

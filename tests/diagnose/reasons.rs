@@ -28,7 +28,15 @@ fn a_fault_comes_with_the_rule_that_it_met() {
         },
         Pair {
             heading: "error[unhandled-interrupt]",
-            ..fault("old_table", &["VTOR is 0x10000000, as it was at reset", "own_table", "help: point VTOR"])
+            ..fault(
+                "old_table",
+                &[
+                    "VTOR is 0x10000000, as it was at reset",
+                    "own_table",
+                    "enabled by start_systick",
+                    "help: point VTOR",
+                ],
+            )
         },
     ];
     expect_pairs(&IMAGES, &pairs);

@@ -22,8 +22,9 @@ use crate::diagnose::{Scrutiny, backtrace_lines, instructions, is_unrecovered};
 const WINDOW: u64 = 10_000_000;
 /// In that rest, a word is looked at this often to find when it changed.
 const STRIDE: u64 = 1_000_000;
-/// No cache is modelled, so these mistakes cannot be why a run failed.
-const HARMLESS_HERE: [Code; 3] = [Code::CacheNotCleaned, Code::CacheNotInvalidated, Code::CacheWritesLost];
+/// Neither caches nor memory types are modelled, so these mistakes cannot be why a run failed.
+const HARMLESS_HERE: [Code; 4] =
+    [Code::UnalignedDevice, Code::CacheNotCleaned, Code::CacheNotInvalidated, Code::CacheWritesLost];
 /// How often the checks may stop for what the user has been told already.
 const MAX_KNOWN_STOPS: usize = 100;
 const MAX_WARNINGS: usize = 3;
@@ -278,6 +279,14 @@ impl Replay<'_> {
                 }
             }
         }
+        let is_sure = !mistakes.is_empty();
+        if let Some(culprit) = answer.warning.take()
+            && let Some(mut finding) = culprit.finding.clone()
+            && !self.original.findings().is_allowed(finding.code)
+        {
+            finding.notes.extend(self.backtrace_of(&culprit).unwrap_or_default());
+            mistakes.push((culprit.moment, finding));
+        }
         mistakes.sort_by_key(|(moment, _)| *moment);
         if let Some(ending) = verdict.ending_mut() {
             if let Some(message) = answer.message {
@@ -287,7 +296,7 @@ impl Replay<'_> {
             ending.notes.splice(0..0, answer.notes);
             ending.notes.extend(closing);
             // Advice about the symptom would lead away from the mistake.
-            ending.help = ending.help.take().or(answer.help).filter(|_| mistakes.is_empty());
+            ending.help = ending.help.take().or(answer.help).filter(|_| !is_sure);
         }
         for mut finding in self.warnings {
             finding.notes.insert(0, "found by replaying the run".to_owned());

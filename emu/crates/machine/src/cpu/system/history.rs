@@ -24,7 +24,8 @@ pub struct InterruptHistory {
     pub times_taken_since_raised: u64,
     /// Non-secure code tried to enable it here while it was Secure.
     pub ignored_enable: Option<u32>,
-    /// It was enabled until here.
+    /// Where it was last enabled, and last disabled after that.
+    pub enabled_by: Option<u32>,
     pub disabled_by: Option<u32>,
 }
 
@@ -53,6 +54,8 @@ pub struct History {
     /// MSPLIM, then PSPLIM.
     pub limit_set_by: Banked<[Option<u32>; 2]>,
     pub vtor_set_by: Banked<Option<u32>>,
+    /// The latest write to SYST_CSR.
+    pub systick_set_by: Banked<Option<u32>>,
     pub ignored_reset: Option<IgnoredReset>,
     /// The instruction count when Thread mode was last interrupted.
     pub left_thread_mode: Option<u64>,
@@ -99,6 +102,8 @@ impl Cpu {
             let is_ignored = !view.is_secure() && system.nvic.target(irq).is_secure();
             if array == ISER && is_ignored {
                 system.history.of(irq.number()).ignored_enable = Some(self.pc);
+            } else if array == ISER {
+                system.history.of(irq.number()).enabled_by = Some(self.pc);
             } else if array == ICER && !is_ignored && system.nvic.is_enabled(irq) {
                 system.history.of(irq.number()).disabled_by = Some(self.pc);
             }
@@ -116,6 +121,14 @@ impl Cpu {
             is_line_high: nvic.is_line_high(irq),
             history: self.system.history.interrupts.get(&exception).copied().unwrap_or_default(),
         })
+    }
+
+    /// The instruction that last enabled an IRQ, or SysTick of the state `bank`.
+    pub fn enabled_by(&self, exception: u16, bank: Security) -> Option<u32> {
+        match exception {
+            number::SYSTICK => self.system.history.systick_set_by[bank],
+            _ => self.interrupt(exception)?.history.enabled_by,
+        }
     }
 
     pub fn ignored_reset(&self) -> Option<IgnoredReset> {

@@ -154,7 +154,8 @@ impl Mpu {
     pub fn attributes(&self, address: u32, rights: Rights) -> Option<u8> {
         const NON_CACHEABLE: u8 = 0x44;
         let region = self.attributes_of(&self.regions[usize::from(self.check(address, rights).region?)]);
-        Some(if region.is_shareable { NON_CACHEABLE } else { region.attributes })
+        let is_device = region.attributes >> 4 == 0;
+        Some(if region.is_shareable && !is_device { NON_CACHEABLE } else { region.attributes })
     }
 
     /// Of the regions that are in force.

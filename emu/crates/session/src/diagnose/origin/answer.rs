@@ -1,10 +1,8 @@
 //! Puts the trail of a value into words.
 
-use emu_base::finding::{Code, Finding};
-use emu_isa::{ItState, Op};
+use emu_base::finding::Finding;
 use emu_machine::bus::Bus;
-use emu_machine::cpu::blocks::fetch;
-use emu_machine::cpu::system::{FaultRecord, SPECIAL_REGISTERS};
+use emu_machine::cpu::system::{FaultRecord, SPECIAL_REGISTERS, Security, sysm};
 
 use super::course::{Jump, JumpKind, Test};
 use super::question::Subject;
@@ -12,7 +10,6 @@ use super::{Author, Occasion, Origin, Question, Store, Tracker};
 use crate::diagnose::firmware::FirmwareInfo;
 use crate::diagnose::run::jumps::goal;
 use crate::diagnose::run::{exception_name, instructions};
-use crate::image::{Section, SymbolKind};
 
 /// What a replay adds to the finding about a run's end.
 #[derive(Default)]
@@ -22,6 +19,8 @@ pub struct Answer {
     pub notes: Vec<String>,
     pub help: Option<String>,
     pub culprit: Option<Culprit>,
+    /// What has gone wrong besides, and may be harmless.
+    pub warning: Option<Culprit>,
     /// A trail that leads to before the tracker began.
     pub cold_trail: Option<ColdTrail>,
 }
@@ -64,12 +63,12 @@ pub struct Culprit {
     pub finding: Option<Finding>,
 }
 
-struct Witness<'a, 'f> {
-    tracker: &'a Tracker,
-    firmware: &'a FirmwareInfo<'f>,
-    bus: &'a Bus,
+pub(super) struct Witness<'a, 'f> {
+    pub tracker: &'a Tracker,
+    pub firmware: &'a FirmwareInfo<'f>,
+    pub bus: &'a Bus,
     until: u64,
-    answer: Answer,
+    pub answer: Answer,
 }
 
 impl Tracker {
@@ -90,6 +89,7 @@ impl Tracker {
     pub fn answer(&self, question: &Question, firmware: &FirmwareInfo, bus: &Bus) -> Answer {
         let mut witness = self.witness(question, firmware, bus);
         witness.overrun();
+        witness.refused_allocation();
         match (question.subject, &question.fault) {
             (Some(Subject::Register(register, role)), Some(record)) => {
                 witness.follow(&format!("{role} in {register}"), &self.registers[register.index()], record.pc);
@@ -105,6 +105,7 @@ impl Tracker {
                     witness.follow(&format!("the value in {}", special_name(number)), origin, when.at);
                 }
             }
+            (Some(Subject::StackPointer(stack)), _) => witness.stack_pointer(stack.unwrap_or(self.stack)),
             (Some(Subject::Check), _) => {
                 if let Some((when, test)) = &self.course.decision {
                     witness.test(*when, test);
@@ -133,9 +134,29 @@ impl Witness<'_, '_> {
         format!("{} earlier", instructions((self.until + 1).saturating_sub(when.moment)))
     }
 
-    fn blame(&mut self, when: Occasion, finding: Option<Finding>) {
-        let place = self.firmware.code(when.at);
-        self.answer.consider(Some(Culprit { moment: when.moment.saturating_sub(1), place, finding }));
+    pub fn culprit(&self, when: Occasion, finding: Option<Finding>) -> Culprit {
+        Culprit { moment: when.moment.saturating_sub(1), place: self.firmware.code(when.at), finding }
+    }
+
+    pub fn blame(&mut self, when: Occasion, finding: Option<Finding>) {
+        self.answer.consider(Some(self.culprit(when, finding)));
+    }
+
+    /// For a stack pointer that leads nowhere.
+    fn stack_pointer(&mut self, (bank, number): (Security, u8)) {
+        let name = special_name(number);
+        match self.tracker.special.get(&(bank.is_secure(), number)) {
+            Some((when, origin)) => {
+                let place = self.firmware.code(when.at);
+                self.answer.notes.push(format!("{name} was set by {place}, {}", self.earlier(*when)));
+                self.follow("its value", origin, when.at);
+            }
+            // The core takes the first MSP from the vector table.
+            None if self.tracker.has_seen_all && number == sysm::PSP => {
+                self.answer.notes.push("no MSR has ever set PSP".to_owned());
+            }
+            None => {}
+        }
     }
 
     fn mask(&mut self, number: u8, when: Occasion) {
@@ -203,7 +224,10 @@ impl Witness<'_, '_> {
         let address = origin.address()?;
         let Origin::Stored(_, store) = self.tracker.stores.origin(&self.bus.memory, address, 1) else { return None };
         let seen = if let Origin::Stored(_, store) = origin { store.when.moment } else { 0 };
-        if store.when.moment <= seen || self.is_same_function(store.when.at, when.at) {
+        if store.when.moment <= seen
+            || store.author == Author::NewFrame
+            || self.is_same_function(store.when.at, when.at)
+        {
             return None;
         }
         self.firmware.object_at(address)?;
@@ -228,66 +252,17 @@ impl Witness<'_, '_> {
         }
     }
 
-    /// Finds the first compiled function that has run over its end. Assembly does that on purpose.
-    fn overrun(&mut self) {
-        /// The padding before a function, and a call.
-        const LOOK_BACK: u32 = 20;
-        let firmware = self.firmware;
-        let mut crossings: Vec<_> = self.tracker.course.crossings.iter().collect();
-        crossings.sort_by_key(|(_, crossing)| crossing.when.moment);
-        for (&boundary, crossing) in crossings {
-            let mut before = (2..=LOOK_BACK).step_by(2).map(|distance| boundary.wrapping_sub(distance));
-            let Some(last) = before.find(|&address| firmware.function_at(address).is_some()) else { continue };
-            let line = firmware.frames_at(last).pop().and_then(|frame| frame.line);
-            let language = line.as_ref().and_then(|line| line.file.rsplit_once('.')).map(|(_, language)| language);
-            let is_cpp = matches!(language, Some("cc" | "cpp" | "cxx" | "hpp"));
-            if !is_cpp && language != Some("c") || self.is_within_code(boundary) {
-                continue;
-            }
-            let message = format!("{} runs off its end, into {}", firmware.code(last), firmware.data(boundary));
-            let mut finding = Finding::error(Code::RanOffEnd, message);
-            // A NOP may align the constants that follow.
-            let is_after_last_call = |target: u32| {
-                let before = fetch(&self.bus.memory, target.wrapping_sub(4), ItState(0));
-                (target == last || target == last.wrapping_add(2))
-                    && before.is_ok_and(|insn| matches!(insn.op, Op::Call { .. }))
-            };
-            match crossing.last_return.filter(|&(_, target)| is_after_last_call(target)) {
-                Some((at, _)) => {
-                    finding.notes.push(format!("it ends with a call, from which {} has returned", firmware.code(at)));
-                }
-                // A made-up frame or a damaged one may also return to the start of a function.
-                None if crossing.is_return => continue,
-                None => {}
-            }
-            if is_cpp {
-                finding = finding.note("C++ is compiled so where a function that has a result lacks its `return`");
-            }
-            return self.blame(crossing.when, Some(finding));
-        }
-    }
-
-    /// Inline assembly may spell an instruction as data, with more of its function to follow.
-    fn is_within_code(&self, boundary: u32) -> bool {
-        let Some((debug, _, linked)) = self.firmware.locate(boundary) else { return false };
-        let symbols = debug.image.symbols();
-        let Some(function) = symbols.function_at(linked).filter(|function| function.address != linked) else {
-            return false;
-        };
-        let rest = linked..function.address.saturating_add(function.size);
-        symbols.iter().any(|symbol| symbol.kind == SymbolKind::CodeMarker && rest.contains(&symbol.address))
-    }
-
     fn is_same_function(&self, a: u32, b: u32) -> bool {
         let start = |address| self.firmware.function_at(address).map(|function| function.address);
         start(a) == start(b)
     }
 
-    fn author(&self, store: &Store) -> String {
+    pub fn author(&self, store: &Store) -> String {
         let place = self.firmware.code(store.when.at);
         match store.author {
             Author::Stack | Author::Pointer => place,
             Author::ExceptionEntry => format!("the frame of an exception in {place}"),
+            Author::NewFrame => format!("the prologue of {place}"),
             Author::Npu => "the NPU".to_owned(),
             Author::OtherMaster => "semihosting or a DMA controller".to_owned(),
         }
@@ -321,6 +296,11 @@ impl Witness<'_, '_> {
                 }
                 self.answer.notes.push(format!("{subject} comes from {data}, which {state}"));
             }
+            Origin::Stored(_, ref store) if store.author == Author::NewFrame => {
+                let owner = firmware.code(store.when.at);
+                let state = "which is uninitialised: nothing has written it since";
+                self.answer.notes.push(format!("{subject} comes from {data}, {state} {owner} made its frame"));
+            }
             Origin::Stored(address, ref store) => {
                 let author = self.author(store);
                 if self.is_start_up(store) && store.is_in_loop {
@@ -348,46 +328,5 @@ impl Witness<'_, '_> {
             && section.is_some_and(|section| {
                 self.firmware.canonical(store.run_start).abs_diff(self.firmware.canonical(section.address)) < 64
             })
-    }
-
-    /// A store that cannot have been meant for this address.
-    fn mistake(&self, address: u32, store: &Store) -> Option<Finding> {
-        let author = self.author(store);
-        let data = self.firmware.data(address);
-        let start = self.firmware.data(store.run_start);
-        if let Some(saver) = store.displaced.filter(|_| self.is_return_address(address)) {
-            let message = format!("{author} overwrites the return address of {} at {data}", self.firmware.code(saver));
-            let finding = Finding::error(Code::MemoryOverwritten, message);
-            return Some(if store.is_in_loop {
-                finding.note(format!("it has been writing on from {start}"))
-            } else {
-                finding
-            });
-        }
-        let is_constant = |section: &&Section| !section.writable && self.firmware.copied_from(section).is_none();
-        if self.firmware.section_at(address).filter(is_constant).is_some_and(|section| section.load_address.is_some()) {
-            let message = format!("{author} writes {data}, which the image has as read-only");
-            return Some(Finding::error(Code::MemoryOverwritten, message));
-        }
-        let (victim, _) = self.firmware.object_at(address)?;
-        let (buffer, range) = self.firmware.object_at(store.run_start)?;
-        if !store.is_in_loop || range.contains(&address.into()) {
-            return None;
-        }
-        let message =
-            format!("{author} writes past the end of {}, and over {}", buffer.demangled(), victim.demangled());
-        let note = format!(
-            "{} has {} bytes, and the writes run from {start} to {data} at least",
-            buffer.demangled(),
-            buffer.size
-        );
-        Some(Finding::error(Code::MemoryOverwritten, message).note(note))
-    }
-
-    /// A frame that `longjmp` has left still looks alive, so only the word that a return has just used counts.
-    fn is_return_address(&self, address: u32) -> bool {
-        let jumps = [&self.tracker.course.last_jump, &self.tracker.course.stray].into_iter().flatten();
-        let mut returns = jumps.filter(|jump| matches!(jump.kind, JumpKind::Return | JumpKind::ExceptionReturn));
-        returns.any(|jump| jump.origin.address() == Some(address))
     }
 }

@@ -77,11 +77,11 @@ pub struct Course {
 impl Course {
     pub fn new(firmware: &FirmwareInfo, watched: Vec<Range<u32>>) -> Self {
         let mut code = Vec::new();
-        for section in firmware.sections().filter(|section| section.executable) {
+        for section in firmware.all_images().flat_map(|image| &image.sections).filter(|section| section.executable) {
             let starts = firmware.aliases(section.address).map(u64::from);
             code.extend(starts.map(|start| start..start + u64::from(section.size)));
         }
-        let symbols = firmware.images().flat_map(|image| image.symbols().iter());
+        let symbols = firmware.all_images().flat_map(|image| image.symbols().iter());
         let starts = symbols.filter(|symbol| matches!(symbol.kind, SymbolKind::Function | SymbolKind::DataMarker));
         Self {
             code,

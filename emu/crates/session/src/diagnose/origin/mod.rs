@@ -1,11 +1,14 @@
 //! Follows a bad value back to the instruction that wrote it, while a failed run is replayed.
 //!
 //! `question` says what to ask of the run's end, `tracker` keeps the [`Origin`] of every register and word on the way
-//! there, with `memory` and `course`, and `answer` puts that into words.
+//! there, with `memory`, `course` and `allocations`. `answer` puts that into words, and `mistakes` says what cannot
+//! have been meant.
 
+mod allocations;
 mod answer;
 mod course;
 mod memory;
+mod mistakes;
 mod question;
 mod tracker;
 
@@ -66,6 +69,8 @@ enum Author {
     /// An instruction, through any other pointer.
     Pointer,
     ExceptionEntry,
+    /// No store: a function has made room for its local variables.
+    NewFrame,
     Npu,
     /// Semihosting or a DMA controller.
     OtherMaster,

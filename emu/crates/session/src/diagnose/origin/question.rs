@@ -23,8 +23,10 @@ pub(super) enum Subject {
     /// The target of the branch that went astray.
     Jump,
     Word(u32, &'static str),
-    /// A stack pointer or its limit, by its number in MSR.
+    /// A stack limit, by its number in MSR.
     Special(Security, u8),
+    /// The one with that number, or else the one in use.
+    StackPointer(Option<(Security, u8)>),
     /// What last decided a branch of the watched function, before it gave up.
     Check,
     /// The same for a function that waits for ever.
@@ -132,19 +134,24 @@ fn subject_of(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, record: &FaultRecor
         return (!overflow::has_crossed(record, limit)).then_some(Subject::Special(limit.security, register));
     }
     let Insn { op, word, .. } = fetch(&bus.memory, record.pc, ItState(0)).ok()?;
+    let lost_stack = || overflow::bottom_above(firmware, record).is_none().then_some(Subject::StackPointer(None));
     match (cause, op) {
         _ if let Some(Reason::Return(ReturnRule::OtherMode { frame, .. })) = record.reason => {
             Some(Subject::Word(frame.wrapping_add(STACKED_XPSR), "the stacked xPSR"))
         }
         (Cause::InvalidReturn | Cause::InvalidSecureReturn, _) => Some(Subject::Jump),
         (Cause::UnstackingBusError | Cause::UnstackingViolation, _) => {
-            Some(Subject::Special(record.security, sysm::PSP))
+            Some(Subject::StackPointer(Some((record.security, sysm::PSP))))
         }
+        (Cause::StackingBusError | Cause::StackingViolation, _) => lost_stack(),
         (Cause::DivideByZero, Op::Divide { m, .. }) => Some(Subject::Register(m, "the divisor")),
         (Cause::UndefinedInstruction, _) if encoding::is_trap(word) => Some(Subject::Check),
         (Cause::DebugEvent, _) => Some(Subject::Check),
         _ if is_about_data(cause) => {
             let Addressing { base, index, .. } = Addressing::of(&op)?;
+            if base == Reg::SP {
+                return lost_stack();
+            }
             let is_sound = register_at(record, base).is_some_and(|base| base != 0 && bus.memory.locate(base).is_some());
             match is_sound && index != Reg::ZERO {
                 true => Some(Subject::Register(index, "the index")),

@@ -14,10 +14,11 @@ use emu_machine::cpu::{Access, Cpu};
 use emu_machine::machine::{Core, Observer, Step};
 use rustc_hash::FxHashMap;
 
+use super::allocations::Allocations;
 use super::course::{Course, Jump, JumpKind, Test};
 use super::memory::{Stores, byte_mask};
 use super::{Author, NullLoad, Occasion, Origin, Question, Store};
-use crate::diagnose::firmware::FirmwareInfo;
+use crate::diagnose::firmware::{FirmwareInfo, span};
 use crate::diagnose::run::cause::Addressing;
 use crate::diagnose::run::fault::is_fault;
 use crate::diagnose::run::vectors::vector_of;
@@ -56,6 +57,9 @@ pub struct Tracker {
     /// When start-up last ended, unless it has yet to.
     pub(super) main_entered: Option<u64>,
     pub(super) course: Course,
+    pub(super) allocations: Allocations,
+    /// The stack pointer that the latest instruction had, by its bank and its number in MSR.
+    pub(super) stack: (Security, u8),
     /// Every store since power-on has been seen.
     pub(super) has_seen_all: bool,
     /// By bank (is it Secure) and number. A mask's entry is from when it was last raised from zero.
@@ -68,7 +72,7 @@ pub struct Tracker {
 impl Tracker {
     /// `is_at_power_on` says that nothing has run yet.
     pub fn new(question: &Question, firmware: &FirmwareInfo, cpu: &Cpu, is_at_power_on: bool) -> Self {
-        let mains = firmware.images().filter_map(|image| image.symbols().named("main"));
+        let mains = firmware.all_images().filter_map(|image| image.symbols().named("main"));
         Self {
             until: question.until,
             is_frozen: false,
@@ -81,6 +85,8 @@ impl Tracker {
             stores: Stores::default(),
             main_entered: (!is_at_power_on).then_some(0),
             course: Course::new(firmware, question.functions.clone()),
+            allocations: Allocations::new(firmware),
+            stack: stack_of(cpu),
             has_seen_all: is_at_power_on,
             special: FxHashMap::default(),
             masks: FxHashMap::default(),
@@ -110,6 +116,12 @@ impl Tracker {
     fn execute(&mut self, step: &Step, when: Occasion, cpu: &Cpu, memory: &Memory) {
         let listed = |list: u16| (0..16).filter(move |number| list >> number & 1 == 1).map(Reg::new);
         match *step.op {
+            Op::Alu { op: AluOp::Sub, d: Reg::SP, n: Reg::SP, .. } => {
+                let size = self.before[13].wrapping_sub(cpu.r[13]);
+                if size < LARGEST_FRAME {
+                    self.record_span(span(cpu.r[13], size), (when, Author::NewFrame), memory);
+                }
+            }
             Op::Alu { op, d, n, set_flags, m } => self.alu(op, [d, n], m, set_flags, when, cpu),
             Op::Extend { d, n: Reg::ZERO, m, .. } => self.set(d, self.of(m)),
             Op::Load { t, address, .. } => self.load([t], address.base, step, when, cpu, memory),
@@ -294,9 +306,9 @@ impl Tracker {
         self.stores.put(location, Rc::new(store));
     }
 
-    fn record_span(&mut self, range: Range<u64>, author: Author, cpu: &Cpu, memory: &Memory) {
+    fn record_span(&mut self, range: Range<u64>, (when, author): (Occasion, Author), memory: &Memory) {
         let store = Store {
-            when: Occasion { at: cpu.pc, moment: cpu.clock.instructions + 1 },
+            when,
             author,
             bytes: 0b1111,
             value: Origin::Unknown,
@@ -371,6 +383,10 @@ impl Tracker {
     }
 }
 
+fn stack_of(cpu: &Cpu) -> (Security, u8) {
+    (cpu.security(), if cpu.uses_process_stack() { sysm::PSP } else { sysm::MSP })
+}
+
 /// For a core that has just branched to EXC_RETURN, which the PC holds but for its lowest bit.
 fn frame_to_pop(cpu: &Cpu) -> u32 {
     let exc_return = ExcReturn(cpu.pc).with(ExcReturn::SECURE_HANDLER, cpu.security().is_secure());
@@ -406,6 +422,10 @@ impl Observer for Tracker {
             self.execute(step, when, cpu, &bus.memory);
         }
         self.course.step(step, when, cpu.pc);
+        if step.op.ends_block() {
+            self.allocations.follow(when, cpu);
+            self.stack = stack_of(cpu);
+        }
         if self.mains.contains(&cpu.pc) {
             self.main_entered = Some(cpu.clock.instructions);
         }
@@ -415,6 +435,7 @@ impl Observer for Tracker {
     fn event(&mut self, event: &Event, core: &Core, bus: &mut Bus) {
         let Some(cpu) = core.cpu().filter(|_| !self.is_frozen) else { return };
         let memory = &bus.memory;
+        let now = Occasion { at: cpu.pc, moment: cpu.clock.instructions + 1 };
         match *event {
             Event::ExceptionEntered { number, .. } if is_fault(number) && cpu.clock.instructions >= self.until => {
                 self.is_frozen = true;
@@ -424,15 +445,18 @@ impl Observer for Tracker {
                     self.enter_handler(frame, cpu, memory);
                 }
                 self.check_vector(frame, cpu, memory);
+                self.stack = stack_of(cpu);
             }
-            Event::ExceptionReturned { .. } => self.leave_handler(memory),
+            Event::ExceptionReturned { .. } => {
+                self.leave_handler(memory);
+                self.stack = stack_of(cpu);
+            }
             Event::ExternalWrite { address, length } => {
-                let start = u64::from(address);
-                self.record_span(start..start + u64::from(length), Author::OtherMaster, cpu, memory);
+                self.record_span(span(address, length), (now, Author::OtherMaster), memory);
             }
             Event::NpuJob(ref job) => {
                 for extent in job.extents.iter().filter(|extent| !extent.written.is_empty()) {
-                    self.record_span(extent.written.clone(), Author::Npu, cpu, memory);
+                    self.record_span(extent.written.clone(), (now, Author::Npu), memory);
                 }
             }
             Event::Reset if cpu.clock.instructions > 0 => {

@@ -2,7 +2,7 @@
 
 use emu_base::finding::{Code, Finding};
 use emu_isa::fp::FpOp;
-use emu_isa::mve::{Addresses, MveOp};
+use emu_isa::mve::MveOp;
 use emu_isa::{Insn, Op, Reg, disasm};
 use emu_machine::bus::{Bus, Direction};
 use emu_machine::cpu::blocks::fetch;
@@ -11,8 +11,9 @@ use emu_machine::cpu::{Cause, Cpu, ItState};
 use emu_machine::semihosting;
 
 use super::interrupts::obstacle_text;
-use super::{addresses, encoding, exception_name, giving_up, jumps, overflow, protection};
+use super::{addresses, encoding, exception_name, giving_up, jumps, overflow, protection, vectors};
 use crate::diagnose::firmware::FirmwareInfo;
+use crate::diagnose::operands::base_register;
 
 /// How an instruction reaches memory.
 #[derive(Clone, Copy)]
@@ -24,30 +25,21 @@ pub struct Addressing {
 
 impl Addressing {
     pub fn of(op: &Op) -> Option<Self> {
-        use Direction::{Read, Write};
-        let (direction, base, index) = match *op {
-            Op::Load { address, .. } | Op::LoadPair { address, .. } | Op::LoadPc { address } => {
-                (Read, address.base, address.index)
-            }
-            Op::Store { address, .. } | Op::StorePair { address, .. } => (Write, address.base, address.index),
-            Op::BranchTable { n, m, .. } => (Read, n, m),
-            Op::LoadMultiple { n, .. } | Op::LoadSpecial { n, .. } => (Read, n, Reg::ZERO),
-            Op::StoreMultiple { n, .. } | Op::StoreSpecial { n, .. } => (Write, n, Reg::ZERO),
-            Op::Fp(FpOp::Load { base, .. }) => (Read, base, Reg::ZERO),
-            Op::Fp(FpOp::Store { base, .. }) => (Write, base, Reg::ZERO),
-            Op::Fp(FpOp::LoadMultiple { address, .. }) | Op::Mve(MveOp::Load { address, .. }) => {
-                (Read, address.base, Reg::ZERO)
-            }
-            Op::Fp(FpOp::StoreMultiple { address, .. }) | Op::Mve(MveOp::Store { address, .. }) => {
-                (Write, address.base, Reg::ZERO)
-            }
-            Op::Mve(MveOp::LoadInterleaved(group)) => (Read, group.base, Reg::ZERO),
-            Op::Mve(MveOp::StoreInterleaved(group)) => (Write, group.base, Reg::ZERO),
-            Op::Mve(MveOp::Gather { addresses: Addresses::Offsets { base, .. }, .. }) => (Read, base, Reg::ZERO),
-            Op::Mve(MveOp::Scatter { addresses: Addresses::Offsets { base, .. }, .. }) => (Write, base, Reg::ZERO),
-            _ => return None,
+        let direction = match *op {
+            Op::Store { .. }
+            | Op::StorePair { .. }
+            | Op::StoreMultiple { .. }
+            | Op::StoreSpecial { .. }
+            | Op::Fp(FpOp::Store { .. } | FpOp::StoreMultiple { .. })
+            | Op::Mve(MveOp::Store { .. } | MveOp::StoreInterleaved(_) | MveOp::Scatter { .. }) => Direction::Write,
+            _ => Direction::Read,
         };
-        Some(Self { direction, base, index })
+        let index = match *op {
+            Op::Load { address, .. } | Op::LoadPc { address } | Op::Store { address, .. } => address.index,
+            Op::BranchTable { m, .. } => m,
+            _ => Reg::ZERO,
+        };
+        Some(Self { direction, base: base_register(op)?, index })
     }
 }
 
@@ -91,6 +83,9 @@ fn describe_instruction(
     }
     if record.fault.cause == Cause::DataBusError {
         finding.notes.extend(addresses::near_misses(firmware.platform, record.fault.address));
+    }
+    if record.fault.cause == Cause::VectorTableRead {
+        finding.notes.extend(vectors::unreadable(firmware, cpu, record.fault.address));
     }
     // Libraries give up through a trap or a BKPT.
     if matches!(record.fault.cause, Cause::UndefinedInstruction | Cause::DebugEvent) {

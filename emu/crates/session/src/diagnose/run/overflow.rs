@@ -133,7 +133,7 @@ fn out_of_memory(firmware: &FirmwareInfo, record: &FaultRecord) -> Option<Findin
 }
 
 /// The start of the usable memory that the stack has just come down from, if there is any.
-fn bottom_above(firmware: &FirmwareInfo, record: &FaultRecord) -> Option<u32> {
+pub fn bottom_above(firmware: &FirmwareInfo, record: &FaultRecord) -> Option<u32> {
     /// The farthest that one frame is taken to reach below it.
     const REACH: u32 = 1 << 20;
     let address = record.fault.address;

@@ -4,7 +4,7 @@
 use emu_base::finding::Finding;
 use emu_machine::bus::Bus;
 use emu_machine::cpu::Cpu;
-use emu_machine::cpu::system::{ActiveException, number};
+use emu_machine::cpu::system::{ActiveException, Security, number};
 
 use super::exception_name;
 use super::overflow::in_image;
@@ -32,11 +32,12 @@ pub fn explain(
     let table = table_of(cpu, active);
     let vector = vector_of(cpu, active);
     finding.notes.push(format!("the vector is at {}{}", firmware.data(vector), in_image(firmware, vector)));
-    let setter = match cpu.vector_table_set_by(active.security) {
-        Some(at) => format!("as {}{} set it", firmware.code(at), in_image(firmware, at)),
-        None => "as it was at reset".to_owned(),
-    };
-    let about_vtor = format!("VTOR is {table:#010x}, {setter}");
+    let image_of = |address| firmware.locate(address).map(|(debug, ..)| std::ptr::from_ref(debug.image));
+    let enabler = cpu.enabled_by(active.number, active.security);
+    finding
+        .notes
+        .extend(enabler.map(|at| format!("it was enabled by {}{}", firmware.code(at), in_image(firmware, at))));
+    let about_vtor = about_vtor(firmware, cpu, active.security, table);
     let Some(handler) = bus.memory.read_u32(vector) else { return finding.note(about_vtor) };
 
     if firmware.loaded_word(vector).is_some_and(|loaded| loaded != handler) {
@@ -58,11 +59,29 @@ pub fn explain(
         return finding.note(about_vtor);
     }
     let interrupted = bus.memory.read_u32(active.frame.wrapping_add(24)).unwrap_or(0);
-    let image_of = |address| firmware.locate(address).map(|(debug, ..)| std::ptr::from_ref(debug.image));
     if image_of(handler & !1) != image_of(interrupted) {
         return finding.note(about_vtor).note("the code that was interrupted is of another image than that handler");
     }
+    if enabler.is_some_and(|at| image_of(at) != image_of(interrupted)) {
+        return finding.help("have the earlier stage disable it and clear it before it starts the next");
+    }
     finding.help(advice(firmware, active.number, handler & !1))
+}
+
+pub fn about_vtor(firmware: &FirmwareInfo, cpu: &Cpu, bank: Security, table: u32) -> String {
+    let name = if cpu.config.trustzone && !bank.is_secure() { "VTOR_NS" } else { "VTOR" };
+    match cpu.vector_table_set_by(bank) {
+        Some(at) => format!("{name} is {table:#010x}, as {}{} set it", firmware.code(at), in_image(firmware, at)),
+        None => format!("{name} is {table:#010x}, as it was at reset"),
+    }
+}
+
+/// For a vector at `address` that could not be read.
+pub fn unreadable(firmware: &FirmwareInfo, cpu: &Cpu, address: u32) -> Option<String> {
+    let size = 4 * u32::from(number::FIRST_IRQ + cpu.config.irq_count);
+    let mut banks = [Security::NonSecure, Security::Secure].into_iter();
+    let bank = banks.find(|&bank| address.wrapping_sub(cpu.vector_table(bank)) < size)?;
+    Some(about_vtor(firmware, cpu, bank, cpu.vector_table(bank)))
 }
 
 fn functions<'a>(firmware: &FirmwareInfo<'a>) -> impl Iterator<Item = &'a Symbol> + Clone {

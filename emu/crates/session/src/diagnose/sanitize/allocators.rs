@@ -121,6 +121,16 @@ fn slot(address: u32) -> usize {
     address as usize / 2 % FILTER_SIZE
 }
 
+/// The entry of each function that returns a new block, and the register that holds the size.
+pub fn allocator_entries(firmware: &FirmwareInfo) -> FxHashMap<u32, usize> {
+    let entries = Allocators::new(firmware).entries.into_iter();
+    let sized = entries.filter_map(|(entry, service)| match service {
+        Allocate { size } | AllocateArray { size, .. } | Resize { size, .. } => Some((entry, size)),
+        _ => None,
+    });
+    sized.collect()
+}
+
 impl Allocators {
     pub fn new(firmware: &FirmwareInfo) -> Self {
         let names = SERVICES.iter().flat_map(|(service, names)| names.iter().map(move |name| (*name, *service)));

@@ -10,13 +10,16 @@ mod next_stage;
 mod npu;
 mod null;
 mod overflow;
+mod preserved;
 mod shadow;
 mod stack;
 mod variables;
 
 use std::ops::Range;
 
+pub use allocators::allocator_entries;
 use emu_base::finding::{Code, Finding, Severity};
+use emu_isa::Op;
 use emu_machine::bus::{Bus, Direction, Event};
 use emu_machine::cpu::{Access, Cpu};
 use emu_machine::machine::Step;
@@ -27,6 +30,7 @@ use null::{NULL_PAGE, NullChecks, VTOR, VTOR_NS};
 #[cfg(feature = "unicorn")]
 pub use overflow::heap_meets_stack;
 pub use overflow::{GROW_STACK_HELP, next_obstacle};
+use preserved::PreservedRegisters;
 use shadow::{
     CACHED, DIRTY, Flags, LENT, LOST, NPU_READS, NPU_WRITES, OFF_LIMITS, RETURN_ADDRESS, STALE, Shadow, UNINITIALISED,
     WRITTEN,
@@ -58,6 +62,7 @@ pub struct Sanitizer {
     sharing: Sharing,
     null: NullChecks,
     variables: Variables,
+    preserved: PreservedRegisters,
     /// The run was cut short, so a verdict that is still open lacks its evidence.
     has_found_error: bool,
     thread_pointer_reader: u32,
@@ -173,6 +178,7 @@ impl Sanitizer {
             first_sp: cpu.r[13],
             null: NullChecks::default(),
             variables: Variables::new(firmware),
+            preserved: PreservedRegisters::default(),
             has_found_error: false,
             sharing: Sharing::default(),
             thread_pointer_reader: firmware.symbol(THREAD_POINTER_READER).map_or(NOWHERE, |reader| reader.address),
@@ -243,6 +249,9 @@ impl Sanitizer {
         let (address, size) = (access.address, access.size.into());
         if address < NULL_PAGE {
             findings.extend(self.null.check(scene, step, access, shadow));
+        }
+        if address & 3 != 0 && !address.is_multiple_of(access.size.into()) {
+            findings.extend(unaligned_device(scene, step, access));
         }
         let flags = if access.direction == Direction::Read {
             if address == VTOR || address == VTOR_NS {
@@ -354,6 +363,7 @@ impl Sanitizer {
 
     pub fn event(&mut self, firmware: &FirmwareInfo, event: &Event, cpu: &Cpu, bus: &Bus) {
         let scene = &Scene { firmware, cpu, bus, at: cpu.pc };
+        self.tools.findings.extend(self.preserved.event(scene, event));
         match *event {
             Event::ExternalWrite { address, length } => self.note_written(firmware, span(address, length)),
             Event::ExceptionEntered { .. } | Event::ExceptionReturned { .. } => {
@@ -383,6 +393,7 @@ impl Sanitizer {
         self.stacks = StackChecks::default();
         self.first_sp = cpu.r[13];
         self.null = NullChecks::default();
+        self.preserved = PreservedRegisters::default();
         self.tools.forget_frames();
     }
 
@@ -403,4 +414,15 @@ fn words_of(step: &Step, access: &Access) -> impl Iterator<Item = (u32, u32)> + 
     let (first, address) = (step.accesses[0].address, access.address);
     let addresses = (0..u32::from(access.size) / 4).map(move |word| address.wrapping_add(4 * word));
     addresses.map(move |address| (address, address.wrapping_sub(first) / 4))
+}
+
+/// The core faults here only at a device's registers, whereas a chip goes by the MPU's memory type.
+#[cold]
+fn unaligned_device(scene: &Scene, step: &Step, access: &Access) -> Option<Finding> {
+    let is_plain = matches!(step.op, Op::Load { .. } | Op::Store { .. }) && scene.reports(Code::UnalignedDevice);
+    let region = scene.cpu.device_region(access.address).filter(|_| is_plain)?;
+    let what =
+        format!("{}, which is not aligned, and which MPU region {region} makes Device memory", scene.describe(access));
+    let finding = scene.error(Code::UnalignedDevice, what).note("a chip takes a UsageFault there");
+    Some(scene.traced(finding.help("give RAM a Normal type in MAIR, non-cacheable if need be")))
 }

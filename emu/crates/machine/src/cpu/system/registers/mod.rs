@@ -250,6 +250,9 @@ impl Cpu {
             RegisterBlock::TracePort | RegisterBlock::CacheMaintenance | RegisterBlock::Hidden => {}
             _ if self.peek(register).is_none() => self.system.stored.warn_unmodelled(bus, address),
             RegisterBlock::SysTick => {
+                if address == SYSTICK {
+                    self.system.history.systick_set_by[view] = Some(self.pc);
+                }
                 self.system.systick[view].write(address - SYSTICK, value, now);
                 self.timers_moved();
             }
