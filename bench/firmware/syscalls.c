@@ -21,7 +21,6 @@ enum { FRAME_LR = 5, FRAME_PC, FRAME_XPSR, BASIC_FRAME, EXTENDED_FRAME = 26 };
 #define TT_READ (1u << 18)
 #define TT_READ_WRITE (1u << 19)
 #define MPU_ENABLE_WITH_DEFAULT_MAP 5u
-#define MPU_MAIR0 REG(0xE000EDC0u)
 
 struct thread {
     uint32_t user_stack[STACK_WORDS], kernel_stack[STACK_WORDS];

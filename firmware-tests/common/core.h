@@ -29,6 +29,7 @@
 #define MPU_RNR REG(0xE000ED98u)
 #define MPU_RBAR REG(0xE000ED9Cu)
 #define MPU_RLAR REG(0xE000EDA0u)
+#define MPU_MAIR0 REG(0xE000EDC0u)
 #define SAU_CTRL REG(0xE000EDD0u)
 #define SAU_RNR REG(0xE000EDD8u)
 #define SAU_RBAR REG(0xE000EDDCu)
@@ -54,6 +55,8 @@
 #define MPU_EXECUTE_NEVER 1u
 #define MPU_ANY_PRIVILEGE 2u
 #define MPU_READ_ONLY 4u
+/* At reset MAIR0 makes every region Device memory. */
+#define MAIR_NORMAL 0x44u
 
 #define ASM(text) __asm__ volatile(text ::: "memory")
 #define SYNC() ASM("dsb\n isb")

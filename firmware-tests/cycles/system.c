@@ -6,7 +6,6 @@
 #define PMU_CNTENSET REG(0xE0003C00u)
 #define PMU_CTRL REG(0xE0003E04u)
 #define DCIMVAC REG(0xE000EF5Cu)
-#define MPU_MAIR0 REG(0xE000EDC0u)
 #define NUMBER(name, value) printf(name " %u\n", (unsigned)(value))
 
 enum { WORDS = 1024, PERIOD = 5000, TICKS = 40 };

@@ -156,10 +156,23 @@ static void interrupt_with(void (*handler)(void))
 static void lost_integer(void) { interrupt_with(clobber_integer); }
 static void lost_float(void) { interrupt_with(clobber_float); }
 
+ASM_FUNCTION(return_as_basic, "orr lr, #0x10\n bx lr")
+
+static void other_frame_type(void)
+{
+    set_handler(SVCALL, wrong ? return_as_basic : greet);
+    __asm__ volatile("mov r4, sp\n vmov s0, r4\n svc 0\n mov r0, sp\n subs r0, r4\n mov sp, r4\n str r0, [%0]"
+                     : : "r"(&count) : "r0", "r4", "s0", "cc", "memory");
+    if (count)
+        exit(1);
+}
+
+static void device_by_default(void) { __asm__ volatile("ldr r0, [%0, #1]" : : "r"(wrong ? 0xA0000000 : 0x80000000) : "r0"); }
+
 static void device_region(void)
 {
     static _Alignas(32) uint32_t buffer[8];
-    REG(0xE000EDC0) = wrong ? 0 : 0x44; /* MAIR0 */
+    MPU_MAIR0 = wrong ? 0 : MAIR_NORMAL;
     mpu_region(4, buffer, 32, 0);
     MPU_CTRL = 5;
     SYNC();
@@ -185,7 +198,7 @@ int main(void)
         PAIR(overrun), PAIR(old_overrun), PAIR(bad_index), PAIR(smashed_return), PAIR(never_opened), PAIR(read_once),
         PAIR(urgent_interrupt), PAIR(stopped_counter), PAIR(left_masked), PAIR(returning_panic), PAIR(with_host),
         PAIR(typed), PAIR(through_null), PAIR(small_heap), PAIR(unset_local), PAIR(no_process_stack),
-        PAIR(lost_integer), PAIR(lost_float), PAIR(device_region), {0},
+        PAIR(lost_integer), PAIR(lost_float), PAIR(device_region), PAIR(device_by_default), PAIR(other_frame_type), {0},
     };
     return run_chosen(pairs);
 }

@@ -64,6 +64,7 @@ ASM_FUNCTION(faultmask_lifts_mpu, LOAD(r0, 0x30061020) "cpsid f\n str r0, [r0]\n
 static void protect(void)
 {
     const volatile uint32_t *regions = SCRATCH + 0x400;
+    MPU_MAIR0 = MAIR_NORMAL;
     mpu_region(0, (void *)0x10000000, 0x80000, MPU_ANY_PRIVILEGE | MPU_READ_ONLY);
     mpu_region(1, (void *)0x30000000, 0x60000, MPU_ANY_PRIVILEGE | MPU_EXECUTE_NEVER);
     mpu_region(2, regions, 32, MPU_ANY_PRIVILEGE | MPU_EXECUTE_NEVER);

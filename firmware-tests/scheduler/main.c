@@ -113,6 +113,7 @@ int main(void)
         __builtin_memset(context, 0, 17 * 4);
         context[8] = 0xFFFFFFFD, context[9] = id, context[15] = (uint32_t)task & ~1u, context[16] = 1u << 24;
     }
+    MPU_MAIR0 = MAIR_NORMAL;
     mpu_region(0, (void *)0x10000000, 0x80000, MPU_ANY_PRIVILEGE | MPU_READ_ONLY);
     mpu_region(1, (void *)0x30000000, 0x80000, MPU_ANY_PRIVILEGE | MPU_EXECUTE_NEVER);
     MPU_CTRL = 5;

@@ -43,6 +43,7 @@ __attribute__((noinline, aligned(PAGE))) static void work(const char *title, int
 static void protect(const void *start, uint32_t rights)
 {
     MPU_CTRL = 0;
+    MPU_MAIR0 = MAIR_NORMAL;
     mpu_region(0, start, 32, rights);
     MPU_CTRL = 5;
     SYNC();

@@ -8,6 +8,7 @@ use std::time::Duration;
 use emu::Firmware;
 
 use super::{Pair, expect_finding, expect_pairs, on_300, pair_images, run_case};
+use crate::support::{engines, test_engines};
 
 static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| pair_images("origins"));
 
@@ -24,7 +25,11 @@ fn a_fault_is_followed_back_to_its_origin() {
         fault("through_null", "", &["fill (origins.c:", "the vector", "SysTick", "!cast"]),
         fault("unset_local", "error[fault]", &["apply (", "is uninitialised", "with_settings (", "!leave_litter"]),
         fault("no_process_stack", "error[", &["uses the stack, but", "no MSR has ever set PSP", "!larger"]),
-        fault("never_opened", "", &["through a null pointer", "that pointer comes from", "(driver in .bss)"]),
+        fault(
+            "never_opened",
+            "",
+            &["through a null pointer", "that pointer comes from", "the pointer comes from", "(driver in .bss)"],
+        ),
     ];
     expect_pairs(&IMAGES, &pairs);
 }
@@ -52,17 +57,25 @@ fn a_hang_is_followed_back_to_what_was_tested() {
 #[test]
 fn a_failing_status_is_replayed_too() {
     let lost = |name, facts| Pair { name, status: 1, heading: "error[registers-clobbered]", facts };
-    let pairs = [lost("lost_integer", &["IRQ 6", "gets r5 back changed"]), lost("lost_float", &["gets s20 back"])];
+    let pairs = [
+        lost("lost_integer", &["IRQ 6", "gets r5 back changed"]),
+        lost("lost_float", &["gets s20 back"]),
+        Pair { heading: "error[frame-mismatch]", ..lost("other_frame_type", &["return_as_basic", "was stacked with"]) },
+    ];
     expect_pairs(&IMAGES, &pairs);
 }
 
 #[test]
-fn the_sanitizer_goes_by_the_mpus_memory_types() {
+fn an_unaligned_access_to_ram_that_is_device_memory_is_reported_on_every_engine() {
     let Some(image) = IMAGES.first() else { return };
-    for healthy in ["device_region+", "lost_float+"] {
-        run_case(image, healthy, &["--sanitize"]).expect_quiet_success();
+    for (name, rule) in [("device_region", "MPU region 4"), ("device_by_default", "the default memory map")] {
+        run_case(image, &format!("{name}+"), &["--sanitize"]).expect_quiet_success();
+        expect_finding(run_case(image, name, &["--sanitize"]), 123, "unaligned-device", &[rule]);
+        for engine in engines().into_iter().chain(test_engines()) {
+            let outcome = run_case(image, name, &["--engine", engine]).expect_status(0);
+            outcome.expect_stderr(&format!("warning[unaligned-device]: {name} (")).expect_stderr(rule);
+        }
     }
-    expect_finding(run_case(image, "device_region", &["--sanitize"]), 123, "unaligned-device", &["MPU region 4"]);
 }
 
 #[test]
@@ -70,7 +83,7 @@ fn a_function_that_runs_off_its_end_is_named() {
     for image in &*IMAGES {
         run_case(image, "returning_panic+", &[]).expect_quiet_success();
         let outcome = run_case(image, "returning_panic", &["--max-instructions=100000"]);
-        outcome.expect_stderr("error[ran-off-end]: give_up (").expect_stderr("from which report (");
+        outcome.expect_stderr("error[ran-off-end]: give_up (").expect_stderr("has returned");
     }
 }
 

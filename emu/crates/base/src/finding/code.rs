@@ -60,6 +60,7 @@ codes! {
     ExitStatusLost = "exit-status-lost",
     InterruptStorm = "interrupt-storm",
     MemoryOverwritten = "memory-overwritten",
+    FrameMismatch = "frame-mismatch",
     RanOffEnd = "ran-off-end",
     AllocationFailed = "allocation-failed",
     RegistersClobbered = "registers-clobbered",

@@ -40,6 +40,12 @@ pub enum Event {
         address: u32,
         argument: u32,
     },
+    /// The instruction at `pc` has reached RAM that is Device memory by `rule`.
+    UnalignedDeviceAccess {
+        address: u32,
+        pc: u32,
+        rule: crate::cpu::system::DeviceRule,
+    },
     Cache(CacheEvent),
     /// The NPU's job has ended, or was cut short.
     NpuIdle,

@@ -117,6 +117,7 @@ impl Cpu {
             }
             return Ok(true);
         }
+        self.watch_device_ram(bus, address, width);
         let mut passing = self.pass_gates(bus, self.security(), address, intent);
         if let Ok(span) = passing
             && !span.contains(last)

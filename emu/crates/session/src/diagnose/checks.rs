@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "unicorn")]
 use super::aarch64::AArch64Checks;
+use super::backtrace::WithBacktrace;
 use super::check::{StartUp, VECTOR_TABLE_ALIGNMENT, is_beyond_alignment, loosely_aligned_table};
 use super::deadlocks::DeadlockWatch;
 use super::firmware::FirmwareInfo;
@@ -373,6 +374,11 @@ impl Observer for Checker<'_, '_> {
             }
             Event::Waypoint { address, argument } => {
                 self.checks.state.exit = ExitCall::at(address, argument, self.firmware, bus).or(self.checks.state.exit);
+            }
+            Event::UnalignedDeviceAccess { address, pc, rule } => {
+                let severity = if self.checks.is_strict() { Severity::Error } else { Severity::Warning };
+                let finding = Finding { severity, ..run::unaligned_device_access(self.firmware, address, pc, rule) };
+                scrutiny.report(finding.traced_from(pc, self.firmware, cpu, &bus.memory), bus);
             }
             Event::MisalignedVectorTable { address, pc } => {
                 if let Some(finding) = self.misaligned_vector_table(address, pc) {

@@ -24,6 +24,13 @@ pub(super) struct Past {
     pub is_lost: bool,
 }
 
+impl Past {
+    /// The instruction count from which it is known.
+    pub fn start(&self) -> u64 {
+        self.restored.as_ref().or(self.config.snapshot.as_ref()).map_or(0, |snapshot| snapshot.clock().instructions)
+    }
+}
+
 /// What a library's caller has done between two runs.
 pub(super) enum Act {
     Write(u32, Vec<u8>),

@@ -37,13 +37,17 @@ impl Session {
         if past.is_lost || verdict.status == 0 {
             return;
         }
-        let question = Question::about(&self.firmware(), cpu, &self.machine.bus, &verdict.stop);
+        let mut question = Question::about(&self.firmware(), cpu, &self.machine.bus, &verdict.stop);
         let is_wanted = match verdict.stop {
             Stop::Exit { .. } | Stop::Lockup | Stop::Asleep | Stop::Spinning | Stop::Resetting => true,
             Stop::Diagnosed => is_unrecovered(&self.firmware(), &self.machine),
-            // The user has said how long the run may take, and often means it to end here.
             Stop::InstructionLimit | Stop::CycleLimit | Stop::Timeout => {
-                question.until <= WINDOW || question.is_about_a_fault()
+                // The user has said how long the run may take, and often means it to end here.
+                let start = past.start();
+                if question.until.saturating_sub(start) > 2 * WINDOW && !question.is_about_a_fault() {
+                    question.cut_short(start + WINDOW);
+                }
+                true
             }
             _ => false,
         };
@@ -159,7 +163,7 @@ impl Replay<'_> {
     fn check_until(&mut self, twin: &mut Twin, goal: u64, observers: Observers) -> Result<(), Setback> {
         for stops in 0..2 * MAX_KNOWN_STOPS {
             let has_arrived = self.advance(twin, goal, observers)?;
-            if has_arrived {
+            if has_arrived && !(goal == self.question.until && self.question.is_about_a_fault()) {
                 twin.session.conclude_checks();
             }
             if twin.session.checks.is_strict() {
@@ -220,6 +224,12 @@ impl Replay<'_> {
         let machine = &twin.session.machine;
         machine.core.cpu().filter(|cpu| question.is_met_by(cpu)).ok_or(Setback::Astray)?;
         let mut answer = tracker.answer(question, &twin.session.firmware(), &machine.bus);
+        if question.is_about_a_fault() && twin.session.checks.is_strict() {
+            // Some verdicts wait for the fault itself. After a lockup the run gets no further, which will do.
+            self.advance(&mut twin, question.until + 1, &mut []).ok();
+            twin.session.conclude_checks();
+            self.collect_findings(&twin);
+        }
         drop((tracker, twin));
 
         if let Some(trail) = answer.cold_trail.take()
@@ -262,6 +272,9 @@ impl Replay<'_> {
 
     fn add_to(mut self, verdict: &mut Verdict, mut answer: Answer) {
         let mut mistakes = Vec::from_iter(self.mistake.clone());
+        for finding in mistakes.iter_mut().map(|(_, finding)| finding).chain(&mut self.warnings) {
+            answer.explain_null(finding);
+        }
         let mut closing = Vec::new();
         if let Some(culprit) = answer.culprit.take()
             && mistakes.iter().all(|(_, finding)| !finding.message.contains(&culprit.place))
@@ -303,7 +316,7 @@ impl Replay<'_> {
             verdict.insert_before_ending(finding);
         }
         for (moment, mut finding) in mistakes {
-            let distance = instructions(self.question.until.saturating_sub(moment));
+            let distance = instructions(self.question.failed_at.saturating_sub(moment));
             finding.notes.insert(0, format!("found by replaying the run, {distance} before it failed"));
             verdict.insert_before_ending(finding);
         }

@@ -59,6 +59,8 @@ pub struct History {
     pub ignored_reset: Option<IgnoredReset>,
     /// The instruction count when Thread mode was last interrupted.
     pub left_thread_mode: Option<u64>,
+    #[serde(skip)]
+    pub device_ram_accesses: u32,
     /// It is taken as the fault is recorded.
     #[serde(skip)]
     pub failed_return: Option<ReturnRule>,

@@ -61,13 +61,6 @@ impl Cpu {
         cacheable && self.system.scb.ccr[rights.security] & super::registers::ccr::DC != 0
     }
 
-    /// The MPU region that makes `address` Device memory, if one does.
-    pub fn device_region(&self, address: u32) -> Option<u8> {
-        let rights = self.system.rights();
-        let mpu = &self.system.mpu[rights.security];
-        mpu.check(address, rights).region.filter(|_| mpu.attributes(address, rights).is_some_and(|byte| byte >> 4 == 0))
-    }
-
     /// Whether a store to `address` may stay in the data cache without reaching memory.
     pub fn is_written_back(&self, address: u32) -> bool {
         let rights = self.system.rights();

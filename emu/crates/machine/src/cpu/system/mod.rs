@@ -5,6 +5,7 @@
 
 mod bank;
 mod counters;
+mod device_ram;
 mod dwt;
 mod entry;
 mod fault;
@@ -37,6 +38,7 @@ mod unstack;
 use bank::Banked;
 pub use bank::Security;
 use counters::Counters;
+pub use device_ram::DeviceRule;
 use dwt::Dwt;
 use fault::Faults;
 pub use fault::{Escalation, FaultRecord};

@@ -129,7 +129,7 @@ impl Cpu {
         address: u32,
         mut permitted: Span,
     ) {
-        if !self.system.dwt.avoid_watched(&mut permitted, address, direction) {
+        if !self.system.dwt.avoid_watched(&mut permitted, address, direction) || self.is_watched_device_ram(address) {
             return;
         }
         for &block in &bus.host.probe.rtt_blocks {

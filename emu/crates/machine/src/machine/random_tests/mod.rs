@@ -158,6 +158,7 @@ impl Run {
         if dice.one_in(2) {
             // MPU: a few read-only bytes in the data.
             let first = DATA + 0x1000 + 32 * dice.below(128);
+            self.poke(0xE000_EDC0, 0x44); // MAIR0: Normal memory
             self.poke(0xE000_ED9C, first | 0b111);
             self.poke(0xE000_EDA0, first + 32 * dice.below(4) + 1);
             self.poke(0xE000_ED94, 0b101);

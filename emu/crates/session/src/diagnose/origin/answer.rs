@@ -1,6 +1,6 @@
 //! Puts the trail of a value into words.
 
-use emu_base::finding::Finding;
+use emu_base::finding::{Code, Finding};
 use emu_machine::bus::Bus;
 use emu_machine::cpu::system::{FaultRecord, SPECIAL_REGISTERS, Security, sysm};
 
@@ -23,9 +23,26 @@ pub struct Answer {
     pub warning: Option<Culprit>,
     /// A trail that leads to before the tracker began.
     pub cold_trail: Option<ColdTrail>,
+    pub null_trails: Vec<NullTrail>,
+}
+
+/// Where the null pointer came from, through which the code at `place` has reached `data`.
+pub struct NullTrail {
+    place: String,
+    data: String,
+    notes: Vec<String>,
 }
 
 impl Answer {
+    /// Adds the origin of its pointer to a finding about an access through null.
+    pub fn explain_null(&self, finding: &mut Finding) {
+        let is_about =
+            |trail: &&NullTrail| finding.message.starts_with(&trail.place) && finding.message.contains(&trail.data);
+        if let Some(trail) = self.null_trails.iter().find(is_about).filter(|_| finding.code == Code::NullAccess) {
+            finding.notes.splice(0..0, trail.notes.iter().cloned());
+        }
+    }
+
     /// The first culprit stands, unless a later one is sure to be a mistake and it is not.
     pub fn consider(&mut self, other: Option<Culprit>) {
         let rank = |culprit: &Option<Culprit>| culprit.as_ref().map(|culprit| culprit.finding.is_some());
@@ -88,6 +105,14 @@ impl Tracker {
     /// The replay stands at the question's moment.
     pub fn answer(&self, question: &Question, firmware: &FirmwareInfo, bus: &Bus) -> Answer {
         let mut witness = self.witness(question, firmware, bus);
+        for access in &self.null_accesses {
+            let mut own =
+                Witness { until: access.when.moment.saturating_sub(1), ..self.witness(question, firmware, bus) };
+            own.follow("the pointer", &access.pointer, access.when.at);
+            let (place, data) = (firmware.code(access.when.at), firmware.data(access.address));
+            witness.answer.null_trails.push(NullTrail { place, data, notes: own.answer.notes });
+        }
+        witness.frame_mismatch();
         witness.overrun();
         witness.refused_allocation();
         match (question.subject, &question.fault) {
@@ -209,11 +234,8 @@ impl Witness<'_, '_> {
     fn possible_wait(&mut self) {
         const RECENT: u64 = 1000;
         let Some((when, test)) = &self.tracker.course.decision else { return };
-        let is_stale = |origin: &Origin| {
-            let now = origin.address().map(|address| self.tracker.stores.origin(&self.bus.memory, address, 1));
-            matches!(now, Some(Origin::Stored(_, store)) if store.when.moment + RECENT < when.moment)
-                && self.missed_write(*when, origin).is_some()
-        };
+        let is_blind = self.tracker.course.last_access + RECENT < when.moment;
+        let is_stale = |origin: &Origin| is_blind && self.missed_write(*when, origin).is_some();
         if test.operands().any(|(_, origin)| matches!(origin, Origin::Device(_)) || is_stale(origin)) {
             self.wait(true);
         }

@@ -70,6 +70,8 @@ pub struct Course {
     pub stray: Option<Jump>,
     /// The latest conditional branch of the watched code.
     pub decision: Option<(Occasion, Test)>,
+    /// When that code last read or wrote memory.
+    pub last_access: u64,
     /// By boundary, the first time that the core came there with no branch or by a return.
     pub crossings: FxHashMap<u32, Crossing>,
 }
@@ -90,6 +92,7 @@ impl Course {
             last_jump: None,
             stray: None,
             decision: None,
+            last_access: 0,
             crossings: FxHashMap::default(),
         }
     }
@@ -98,9 +101,16 @@ impl Course {
         self.code.iter().any(|range| range.contains(&address.into()))
     }
 
+    fn is_watched(&self, address: u32) -> bool {
+        self.watched.iter().any(|function| function.contains(&address))
+    }
+
     /// The core goes on at `next`.
     #[inline]
     pub fn step(&mut self, step: &Step, when: Occasion, next: u32) {
+        if !step.accesses.is_empty() && self.is_watched(when.at) {
+            self.last_access = when.moment;
+        }
         let size = if step.word > 0xFFFF { 4 } else { 2 };
         // A call, or a branch for a tail call, may lead to the very next function.
         let has_branched = || match *step.op {
@@ -120,7 +130,7 @@ impl Course {
     }
 
     pub fn decide(&mut self, when: Occasion, test: &Test) {
-        if self.watched.iter().any(|function| function.contains(&when.at)) {
+        if self.is_watched(when.at) {
             self.decision = Some((when, test.clone()));
         }
     }

@@ -9,6 +9,7 @@ use emu_machine::cpu::blocks::fetch;
 use super::Store;
 use super::answer::Witness;
 use super::course::JumpKind;
+use super::frame_types::Mismatch;
 use crate::diagnose::run::cause::damaged_code;
 use crate::image::{Section, SymbolKind};
 
@@ -63,6 +64,23 @@ impl Witness<'_, '_> {
         let end = symbols.function_at(linked).map_or(linked, |function| function.address.saturating_add(function.size));
         let is_pool = has(SymbolKind::DataMarker, here.clone()) && !has(SymbolKind::CodeMarker, linked..end);
         (is_pool || has(SymbolKind::Function, here)) && damaged_code(self.firmware, self.bus, boundary).is_none()
+    }
+
+    pub fn frame_mismatch(&mut self) {
+        let Some(Mismatch { when, frame, unstacks_fp, is_made_up }) = self.tracker.frame_types.first_mismatch else {
+            return;
+        };
+        let (with, without) = if unstacks_fp { ("with", "without") } else { ("without", "with") };
+        let fact = match is_made_up {
+            true => "software made that frame, and the EXC_RETURN is that of another".to_owned(),
+            false => format!("it was stacked {without} that state"),
+        };
+        let (place, frame) = (self.firmware.code(when.at), self.firmware.data(frame));
+        let message = format!("{place} unstacks the frame at {frame} as one {with} floating-point state, but {fact}");
+        let finding = Finding::error(Code::FrameMismatch, message)
+            .note("the two kinds of frame differ by 72 bytes, which the stack pointer is then off by")
+            .help("keep EXC_RETURN for each thread, as a kernel's port for cores with an FPU does");
+        self.blame(when, Some(finding));
     }
 
     pub fn refused_allocation(&mut self) {

@@ -1,12 +1,13 @@
 //! Follows a bad value back to the instruction that wrote it, while a failed run is replayed.
 //!
 //! `question` says what to ask of the run's end, `tracker` keeps the [`Origin`] of every register and word on the way
-//! there, with `memory`, `course` and `allocations`. `answer` puts that into words, and `mistakes` says what cannot
+//! there, with `memory`, `course`, `frame_types` and `allocations`. `answer` puts that into words, and `mistakes` says what cannot
 //! have been meant.
 
 mod allocations;
 mod answer;
 mod course;
+mod frame_types;
 mod memory;
 mod mistakes;
 mod question;

@@ -40,6 +40,7 @@ pub(super) enum Subject {
 pub struct Question {
     /// The instruction count up to which the run is replayed.
     pub until: u64,
+    pub failed_at: u64,
     pub(super) subject: Option<Subject>,
     pub(super) fault: Option<FaultRecord>,
     /// The code whose branches are watched.
@@ -58,6 +59,7 @@ impl Question {
         };
         let mut question = Self {
             until: cpu.clock.instructions,
+            failed_at: cpu.clock.instructions,
             subject: None,
             fault: None,
             functions: Vec::new(),
@@ -93,7 +95,13 @@ impl Question {
             let here = cpu.pc.wrapping_sub(if is_asleep { 2 } else { 0 });
             question.functions.extend([here].into_iter().chain(caller).filter_map(function_at));
         }
+        question.failed_at = question.until;
         question
+    }
+
+    /// Asks only for the mistakes before `until`.
+    pub fn cut_short(&mut self, until: u64) {
+        (self.until, self.subject, self.mask, self.registers) = (until, None, None, None);
     }
 
     pub fn is_about_a_fault(&self) -> bool {

@@ -16,6 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocations::Allocations;
 use super::course::{Course, Jump, JumpKind, Test};
+use super::frame_types::FrameTypes;
 use super::memory::{Stores, byte_mask};
 use super::{Author, NullLoad, Occasion, Origin, Question, Store};
 use crate::diagnose::firmware::{FirmwareInfo, span};
@@ -30,6 +31,9 @@ const MAX_OFFSET: u32 = 1 << 16;
 /// Two stores in a row belong to one run if they are this close in instructions and in the code's bytes.
 const RUN_GAP: u64 = 64;
 const RUN_CODE: u32 = 256;
+/// A load or store adds less than this to its base.
+const NULL_PAGE: u32 = 4096;
+const MAX_NULL_ACCESSES: usize = 64;
 const FRAME_POINTER: Reg = Reg::new(7);
 const LARGEST_FRAME: u32 = 4096;
 /// The registers of an exception's frame, which the return address and the xPSR follow.
@@ -58,6 +62,9 @@ pub struct Tracker {
     pub(super) main_entered: Option<u64>,
     pub(super) course: Course,
     pub(super) allocations: Allocations,
+    pub(super) frame_types: FrameTypes,
+    /// The first access of each instruction through a null pointer.
+    pub(super) null_accesses: Vec<NullLoad>,
     /// The stack pointer that the latest instruction had, by its bank and its number in MSR.
     pub(super) stack: (Security, u8),
     /// Every store since power-on has been seen.
@@ -86,6 +93,8 @@ impl Tracker {
             main_entered: (!is_at_power_on).then_some(0),
             course: Course::new(firmware, question.functions.clone()),
             allocations: Allocations::new(firmware),
+            frame_types: FrameTypes::default(),
+            null_accesses: Vec::new(),
             stack: stack_of(cpu),
             has_seen_all: is_at_power_on,
             special: FxHashMap::default(),
@@ -139,16 +148,16 @@ impl Tracker {
             Op::Branch { .. } | Op::If(_) => self.course.decide(when, &self.flags),
             Op::BranchOnZero { n, .. } => self.course.decide(when, &Test::of(self.operand(n))),
             Op::Call { .. } => {
-                self.jump(JumpKind::Call, Origin::Unknown, when, cpu);
+                self.jump(JumpKind::Call, Origin::Unknown, when, cpu, memory);
                 self.set(Reg::LR, Origin::Computed(when));
             }
             Op::BranchExchange { m, link: true } => {
-                self.jump(JumpKind::Call, self.of(m), when, cpu);
+                self.jump(JumpKind::Call, self.of(m), when, cpu, memory);
                 self.set(Reg::LR, Origin::Computed(when));
             }
-            Op::BranchExchange { m: Reg::LR, .. } => self.jump(JumpKind::Return, self.of(Reg::LR), when, cpu),
+            Op::BranchExchange { m: Reg::LR, .. } => self.jump(JumpKind::Return, self.of(Reg::LR), when, cpu, memory),
             Op::BranchExchange { m, .. } | Op::Jump { m, .. } | Op::System(SystemOp::BranchNonSecure { m, .. }) => {
-                self.jump(JumpKind::Branch, self.of(m), when, cpu);
+                self.jump(JumpKind::Branch, self.of(m), when, cpu, memory);
             }
             Op::System(SystemOp::WriteSpecial { n, sysm, .. }) => self.write_special(sysm, self.of(n), when, cpu),
             Op::System(SystemOp::ChangeMasks { disable, .. }) => {
@@ -239,7 +248,7 @@ impl Tracker {
             };
             match register {
                 Reg::ZERO => {
-                    self.jump(if is_on_stack { JumpKind::Return } else { JumpKind::Branch }, origin, when, cpu)
+                    self.jump(if is_on_stack { JumpKind::Return } else { JumpKind::Branch }, origin, when, cpu, memory)
                 }
                 _ => self.set(register, origin),
             }
@@ -321,11 +330,34 @@ impl Tracker {
         self.stores.put_span(memory, range, Rc::new(store));
     }
 
-    fn jump(&mut self, kind: JumpKind, origin: Origin, when: Occasion, cpu: &Cpu) {
+    fn jump(&mut self, kind: JumpKind, origin: Origin, when: Occasion, cpu: &Cpu, memory: &Memory) {
         if cpu.pc >= ExcReturn::PREFIX && cpu.exception_number() != 0 {
             self.returning = Some((when, frame_to_pop(cpu)));
+            self.check_frame_type(&origin, cpu, memory);
         }
         self.course.note_jump(Jump { when, kind, target: cpu.pc, origin });
+    }
+
+    fn note_null_access(&mut self, op: &Op, address: u32, when: Occasion) {
+        if let Some(Addressing { base, .. }) = Addressing::of(op)
+            && base != Reg::ZERO
+            && self.null_accesses.len() < MAX_NULL_ACCESSES
+            && self.null_accesses.iter().all(|earlier| earlier.when.at != when.at)
+        {
+            self.null_accesses.push(NullLoad { when, address, pointer: self.of(base) });
+        }
+    }
+
+    /// For a branch to EXC_RETURN, which has `origin`.
+    fn check_frame_type(&mut self, origin: &Origin, cpu: &Cpu, memory: &Memory) {
+        let Some((when, frame)) = self.returning else { return };
+        let stacked_pc = self.stores.origin(memory, frame.wrapping_add(STACKED_PC), 4);
+        let is_the_cores = match stacked_pc {
+            Origin::Stored(_, store) => store.author == Author::ExceptionEntry,
+            // The frame is older than the tracker.
+            _ => return,
+        };
+        self.frame_types.leave(when, ExcReturn(cpu.pc), origin, frame, is_the_cores);
     }
 
     fn write_special(&mut self, number: u8, origin: Origin, when: Occasion, cpu: &Cpu) {
@@ -418,6 +450,9 @@ impl Observer for Tracker {
 
     fn step(&mut self, step: &Step, cpu: &Cpu, bus: &mut Bus) {
         let when = Occasion { at: step.address, moment: cpu.clock.instructions };
+        if let Some(access) = step.accesses.first().filter(|access| access.address < NULL_PAGE) {
+            self.note_null_access(step.op, access.address, when);
+        }
         if step.executed {
             self.execute(step, when, cpu, &bus.memory);
         }
@@ -443,6 +478,10 @@ impl Observer for Tracker {
             Event::ExceptionEntered { frame, tail_chained, .. } => {
                 if !tail_chained {
                     self.enter_handler(frame, cpu, memory);
+                }
+                if let Some(active) = cpu.active_exceptions().last() {
+                    self.registers[Reg::LR.index()] = Origin::Computed(now);
+                    self.frame_types.enter(now, active, !tail_chained);
                 }
                 self.check_vector(frame, cpu, memory);
                 self.stack = stack_of(cpu);

@@ -27,6 +27,7 @@ use emu_machine::machine::{Machine, Stop};
 pub use endless::EndlessLoops;
 pub use exit::{ExitCall, exit_functions};
 pub use handlers::Handlers;
+pub use protection::unaligned_device_access;
 pub use resets::ResetLoops;
 
 use super::firmware::FirmwareInfo;

@@ -146,7 +146,7 @@ pub fn bottom_above(firmware: &FirmwareInfo, record: &FaultRecord) -> Option<u32
         return (!is_near_top || is_guard).then_some(bottom);
     }
     let bases = firmware.platform.memories.iter().flat_map(|memory| &memory.place.bases);
-    let bottom = bases.copied().filter(|base| (1..=REACH).contains(&base.wrapping_sub(address))).min()?;
+    let bottom = bases.copied().filter(|base| (1..=REACH).contains(&base.saturating_sub(address))).min()?;
     let has_started_outside = firmware.initial_stack_pointer().is_some_and(|top| top > address && top <= bottom);
     (firmware.platform.memory_at(address).is_none() && !has_started_outside).then_some(bottom)
 }

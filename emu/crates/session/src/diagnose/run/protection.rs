@@ -1,8 +1,9 @@
 //! The rule of the MPU, the SAU or the IDAU that a fault has met.
 
+use emu_base::finding::{Code, Finding};
 use emu_machine::bus::Bus;
 use emu_machine::cpu::Cause;
-use emu_machine::cpu::system::{FaultRecord, MpuRule, NumberedRegion, Reason, SauRule};
+use emu_machine::cpu::system::{DeviceRule, FaultRecord, MpuRule, NumberedRegion, Reason, SauRule};
 
 use super::cause::Deed;
 use crate::diagnose::firmware::FirmwareInfo;
@@ -74,6 +75,18 @@ fn sau_rule(rule: SauRule, cause: Cause) -> String {
         }
         SauRule::Idau { region: None, .. } => "the IDAU makes the address Secure: it is a Secure alias".into(),
     }
+}
+
+/// The core faults only at a device's registers, whereas a chip goes by the memory's type.
+pub fn unaligned_device_access(firmware: &FirmwareInfo, address: u32, pc: u32, rule: DeviceRule) -> Finding {
+    let (rule, help) = match rule {
+        DeviceRule::DefaultMap => ("the default memory map".to_owned(), "give that RAM an MPU region of a Normal type"),
+        DeviceRule::MpuRegion(number) => (format!("MPU region {number}"), "give that region a Normal type in MAIR"),
+    };
+    let (place, data) = (firmware.code(pc), firmware.data(address));
+    let message = format!("{place} makes an unaligned access to {data}, which {rule} makes Device memory");
+    let note = "a chip takes a UsageFault there whatever CCR.UNALIGN_TRP says, but emu lets the access pass";
+    Finding::warning(Code::UnalignedDevice, message).note(note).help(help)
 }
 
 /// For INVEP.

@@ -19,7 +19,6 @@ use std::ops::Range;
 
 pub use allocators::allocator_entries;
 use emu_base::finding::{Code, Finding, Severity};
-use emu_isa::Op;
 use emu_machine::bus::{Bus, Direction, Event};
 use emu_machine::cpu::{Access, Cpu};
 use emu_machine::machine::Step;
@@ -250,9 +249,6 @@ impl Sanitizer {
         if address < NULL_PAGE {
             findings.extend(self.null.check(scene, step, access, shadow));
         }
-        if address & 3 != 0 && !address.is_multiple_of(access.size.into()) {
-            findings.extend(unaligned_device(scene, step, access));
-        }
         let flags = if access.direction == Direction::Read {
             if address == VTOR || address == VTOR_NS {
                 self.null.note_vtor_read(scene.at);
@@ -414,15 +410,4 @@ fn words_of(step: &Step, access: &Access) -> impl Iterator<Item = (u32, u32)> + 
     let (first, address) = (step.accesses[0].address, access.address);
     let addresses = (0..u32::from(access.size) / 4).map(move |word| address.wrapping_add(4 * word));
     addresses.map(move |address| (address, address.wrapping_sub(first) / 4))
-}
-
-/// The core faults here only at a device's registers, whereas a chip goes by the MPU's memory type.
-#[cold]
-fn unaligned_device(scene: &Scene, step: &Step, access: &Access) -> Option<Finding> {
-    let is_plain = matches!(step.op, Op::Load { .. } | Op::Store { .. }) && scene.reports(Code::UnalignedDevice);
-    let region = scene.cpu.device_region(access.address).filter(|_| is_plain)?;
-    let what =
-        format!("{}, which is not aligned, and which MPU region {region} makes Device memory", scene.describe(access));
-    let finding = scene.error(Code::UnalignedDevice, what).note("a chip takes a UsageFault there");
-    Some(scene.traced(finding.help("give RAM a Normal type in MAIR, non-cacheable if need be")))
 }
