@@ -9,7 +9,7 @@ from images import CACHE, HERE, PROGRAMS, Program
 
 COMPILER = ["aarch64-linux-gnu-gcc", "-w", f"-I{HERE}", f"-I{ROOT / 'bench/firmware'}"]
 # How many times the work of its short run as firmware each does.
-LENGTHS = {"lua": 20, "zstd": 20}
+LENGTHS = {"lua": 10, "zstd": 20}
 # Runs the workload beside a second thread. Threads take turns, so emu must then count instructions.
 SECOND_THREAD = """
 #include <pthread.h>

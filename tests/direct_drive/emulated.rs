@@ -52,6 +52,17 @@ fn a_crash_gives_its_cause_and_a_backtrace() {
         .expect_stderr(" main (");
 }
 
+/// As musl is built.
+#[test]
+fn a_backtrace_needs_no_tables() {
+    let (Some(bench), Some(objcopy)) = (bench(Target::Aarch64), tool("aarch64-linux-gnu-objcopy")) else { return };
+    let renaming = ["--rename-section", ".eh_frame=.hidden", "client"];
+    Program::new(objcopy).args(renaming).current_dir(&bench.directory).run().expect_status(0);
+    let outcome = bench.run("", "crash_in_thread").expect_status(139).expect_stderr("#1 start_thread");
+    assert!(!outcome.stderr.contains("crash_in_thread ("), "{outcome}");
+    bench.run("", "give_up").expect_status(134).expect_stderr("#3 give_up (").expect_stderr("#4 main (");
+}
+
 #[test]
 fn a_program_that_cannot_end_is_stopped() {
     let Some(bench) = bench(Target::Aarch64) else { return };
@@ -110,7 +121,7 @@ fn a_dynamically_linked_program_needs_a_sysroot() {
         let library = root.join("lib/libc.so.6");
         bench.run(&option, &format!("read_file {}", library.display())).expect_quiet_success().expect_stdout("ELF");
     }
-    bench.run(&option, "give_up").expect_status(134).expect_stderr("libc.so.6+").expect_stderr(" give_up (");
+    bench.run(&option, "give_up").expect_status(134).expect_stderr("abort (libc.so.6+").expect_stderr(" give_up (");
 }
 
 #[test]

@@ -25,6 +25,7 @@ enum Target {
     Host,
     Aarch64,
     /// Linked dynamically.
+    #[cfg(feature = "unicorn")]
     Aarch64Shared,
 }
 

@@ -161,6 +161,10 @@ impl Script {
         let size = bytes.len();
         if random.one_in(12) {
             random.change_field(&mut bytes, 0..size);
+            // A buffer may have 512 MiB, and an inference copies it, which is more than a case may hold.
+            for word in bytes.as_chunks_mut::<4>().0.iter_mut().filter(|word| word[3] <= 0x20) {
+                word[3] = 0;
+            }
         }
         let address = if random.one_in(64) { value(random) } else { self.data(&bytes) };
         let descriptor = if random.one_in(64) { random.below(16).into() } else { descriptor };

@@ -1,6 +1,7 @@
 //! The calls that led to where a thread is: by `.eh_frame`, or else by frame pointers.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,6 +10,9 @@ use emu_base::table::printable;
 use emu_session::image::Image;
 use emu_session::image::debug::DebugInfo;
 use gimli::{BaseAddresses, CfaRule, EhFrame, LittleEndian, RegisterRule, UnwindContext, UnwindSection};
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::Symtab;
+use goblin::elf::sym::sym64::SIZEOF_SYM;
 
 use crate::cpu::{FRAME_POINTER, LINK_REGISTER, STACK_POINTER};
 use crate::memory::{ADDRESS_LIMIT, AddressSpace, Backing, EXECUTE};
@@ -26,7 +30,28 @@ struct Place {
     address: u32,
 }
 
+impl Place {
+    /// A stripped library still names the functions that it exports.
+    fn exported_function(&self) -> Option<String> {
+        let bytes = |name| Some(self.image.section_bytes(self.image.section(name)?));
+        let (table, names) = (bytes(".dynsym")?, bytes(".dynstr")?);
+        let symbols = Symtab::parse(table, 0, table.len() / SIZEOF_SYM, Ctx::new(Container::Big, Endian::Little)).ok()?;
+        let holds = |start: u64, size| u64::from(self.address).wrapping_sub(start) < size;
+        let symbol = symbols.iter().find(|symbol| symbol.is_function() && holds(symbol.st_value, symbol.st_size))?;
+        Some(CStr::from_bytes_until_nul(names.get(symbol.st_name..)?).ok()?.to_string_lossy().into_owned())
+    }
+}
+
 impl Modules {
+    /// Whether the link register leads out of the function at `at`, which has then made no call.
+    fn is_leaf(&mut self, space: &AddressSpace, at: u64, link: u64) -> bool {
+        let mut function = |address| {
+            let place = self.locate(space, address)?;
+            Some((place.image.symbols().function_at(place.address)?.address, place.image.path.clone()))
+        };
+        function(at).is_some_and(|inner| function(link.wrapping_sub(4)) != Some(inner))
+    }
+
     fn locate(&mut self, space: &AddressSpace, address: u64) -> Option<Place> {
         let area = space.area(address)?;
         let Backing::File(path) = &area.backing else { return None };
@@ -64,7 +89,12 @@ fn unwind_by_table(place: &Place, x: &[u64; 32], space: &mut AddressSpace) -> Op
     Some(caller)
 }
 
+/// The caller's SP is only a lower bound.
 fn unwind_by_record(x: &[u64; 32], space: &mut AddressSpace) -> Option<[u64; 32]> {
+    // A new thread may start with a frame pointer into its parent's stack.
+    if space.area(x[STACK_POINTER]).is_some_and(|stack| !stack.range.contains(&x[FRAME_POINTER])) {
+        return None;
+    }
     let mut caller = *x;
     [caller[FRAME_POINTER], caller[LINK_REGISTER]] = space.read_words(x[FRAME_POINTER]).ok()?;
     caller[STACK_POINTER] = x[FRAME_POINTER].wrapping_add(16);
@@ -77,7 +107,8 @@ fn describe(place: &Place, debug: &DebugInfo) -> Vec<String> {
     let mut lines = Vec::new();
     for frame in debug.frames_at(place.address) {
         let source = frame.line.map_or_else(|| format!("{file}+{:#x}", place.address), |line| line.to_string());
-        lines.push(printable(&frame.function.map_or(source.clone(), |function| format!("{function} ({source})"))));
+        let function = frame.function.or_else(|| place.exported_function());
+        lines.push(printable(&function.map_or(source.clone(), |function| format!("{function} ({source})"))));
     }
     lines
 }
@@ -106,12 +137,24 @@ impl Process<'_> {
         let mut x = self.cpu.registers().x;
         let mut at = self.cpu.pc();
         let mut addresses = vec![at];
+        // Tables go by the stack pointer, which is no longer known after a step without one. musl has none.
+        let mut knows_stack_pointer = true;
         while addresses.len() < MAX_FRAMES {
             let space = self.cpu.space();
             let is_code = |space: &AddressSpace, address| space.reach(address, 1, EXECUTE) > 0;
-            let by_table = modules.locate(space, at).and_then(|place| unwind_by_table(&place, &x, space));
-            // A call that has led nowhere has made no frame yet.
-            let caller = if is_code(space, at) { by_table.or_else(|| unwind_by_record(&x, space)) } else { Some(x) };
+            let place = modules.locate(space, at).filter(|_| knows_stack_pointer);
+            let caller = match place.and_then(|place| unwind_by_table(&place, &x, space)) {
+                // A call that has led nowhere has made no frame yet.
+                _ if !is_code(space, at) => Some(x),
+                Some(caller) => Some(caller),
+                None => {
+                    knows_stack_pointer = false;
+                    let by_record = unwind_by_record(&x, space);
+                    let has_own_record = by_record.is_some_and(|caller| caller[LINK_REGISTER] == x[LINK_REGISTER]);
+                    let is_leaf = addresses.len() == 1 && !has_own_record && modules.is_leaf(space, at, x[LINK_REGISTER]);
+                    if is_leaf { Some(x) } else { by_record }
+                }
+            };
             let Some(caller) = caller else { break };
             let is_progress = caller[STACK_POINTER] > x[STACK_POINTER] || addresses.len() == 1;
             x = caller;
@@ -120,7 +163,7 @@ impl Process<'_> {
             if back == self.signals.return_address
                 && let Ok((interrupted, _)) = self.read_signal_frame(x[STACK_POINTER])
             {
-                (x, at) = (interrupted.x, interrupted.pc);
+                (x, at, knows_stack_pointer) = (interrupted.x, interrupted.pc, true);
             } else if !is_progress || !is_code(self.cpu.space(), at) {
                 break;
             }
