@@ -167,6 +167,28 @@ static void other_frame_type(void)
         exit(1);
 }
 
+enum { FRAME_WORDS = 8, STACK_WORDS = 256 };
+static _Alignas(8) uint32_t first_stack[STACK_WORDS], second_stack[2 * STACK_WORDS];
+__attribute__((used)) static uint32_t *volatile next_frame;
+
+/* A new thread has no floating-point state, whatever the thread before it had. */
+ASM_FUNCTION(switch_keeping_type, LOAD(r0, next_frame) "ldr r0, [r0]\n msr psp, r0\n vmov r0, s0\n bx lr")
+ASM_FUNCTION(switch_to_basic, "orr lr, #0x10\n b switch_keeping_type")
+/* It gets the top of its stack in r0, and fails unless it starts there. */
+ASM_FUNCTION(second_thread, "mov r1, sp\n subs r0, r1\n it ne\n movne r0, #1\n bl exit")
+
+static void made_up_frame(void)
+{
+    uint32_t *top = second_stack + STACK_WORDS, *frame = top - FRAME_WORDS;
+    frame[0] = (uint32_t)top;
+    frame[6] = (uint32_t)second_thread & ~1;
+    frame[7] = 1 << 24;
+    next_frame = frame;
+    set_handler(SVCALL, wrong ? switch_keeping_type : switch_to_basic);
+    MSR(psp, first_stack + STACK_WORDS);
+    __asm__ volatile("msr control, %0\n isb\n vmov s0, %0\n svc 0" : : "r"(MRS(control) | 2) : "s0", "memory");
+}
+
 static void device_by_default(void) { __asm__ volatile("ldr r0, [%0, #1]" : : "r"(wrong ? 0xA0000000 : 0x80000000) : "r0"); }
 
 static void device_region(void)
@@ -198,7 +220,8 @@ int main(void)
         PAIR(overrun), PAIR(old_overrun), PAIR(bad_index), PAIR(smashed_return), PAIR(never_opened), PAIR(read_once),
         PAIR(urgent_interrupt), PAIR(stopped_counter), PAIR(left_masked), PAIR(returning_panic), PAIR(with_host),
         PAIR(typed), PAIR(through_null), PAIR(small_heap), PAIR(unset_local), PAIR(no_process_stack),
-        PAIR(lost_integer), PAIR(lost_float), PAIR(device_region), PAIR(device_by_default), PAIR(other_frame_type), {0},
+        PAIR(lost_integer), PAIR(lost_float), PAIR(device_region), PAIR(device_by_default), PAIR(other_frame_type),
+        PAIR(made_up_frame), {0},
     };
     return run_chosen(pairs);
 }

@@ -80,9 +80,20 @@ static void old_table(void)
     while (!done) {}
 }
 
+static void unreadable_table(void)
+{
+    SCB_VTOR = wrong ? 0x30080000 : (uint32_t)own_table;
+    start_systick(1000, SYST_INTERRUPT);
+    while (!done) {}
+}
+
 static void send(void) { REG(UART0 + UART_CTRL) = UART_TX_INTERRUPT; uart_put('.'); }
 static void acknowledge(void) { REG(UART0 + UART_INTSTATUS) = 1; done = 1; }
 static void never_cleared(void) { irq_attach(UART_TX_IRQ, wrong ? finish : acknowledge); send(); while (!done) {} }
+
+/* A handler may well leave its line high for a while, as it feeds a device. */
+static void acknowledge_late(void) { if (++count == (wrong ? 1500000 : 1000)) acknowledge(); }
+static void storm(void) { irq_attach(UART_TX_IRQ, acknowledge_late); send(); while (!done) {} }
 
 NOINLINE static void silence(void) { NVIC_ICER1 = 1 << UART_TX_IRQ % 32; }
 
@@ -226,7 +237,7 @@ int main(void)
         PAIR(old_table), PAIR(never_cleared), PAIR(disabled_again), PAIR(late_sleep), PAIR(wrong_number), PAIR(starved),
         PAIR(keyless_reset), PAIR(not_callable), PAIR(no_sau_region), PAIR(still_secure), PAIR(aborts), PAIR(asserts),
         PAIR(spinning_exit), PAIR(ticking_exit), PAIR(dropped_status), PAIR(exit_from_fault),
-        PAIR(exiting_default_handler), PAIR(fault_then_sleep), {0},
+        PAIR(exiting_default_handler), PAIR(fault_then_sleep), PAIR(unreadable_table), PAIR(storm), {0},
     };
     return run_chosen(pairs);
 }

@@ -26,6 +26,7 @@ __attribute__((noipa)) static void write_table(void)
 
 int main(void)
 {
+    ASM("cpsie i");
     if (strcmp(CHOICE, "faulty") == 0)
         write_table();
     printf("sum %u\n", (unsigned)sum_table(23));

@@ -61,6 +61,10 @@ fn a_failing_status_is_replayed_too() {
         lost("lost_integer", &["IRQ 6", "gets r5 back changed"]),
         lost("lost_float", &["gets s20 back"]),
         Pair { heading: "error[frame-mismatch]", ..lost("other_frame_type", &["return_as_basic", "was stacked with"]) },
+        Pair {
+            heading: "error[frame-mismatch]",
+            ..lost("made_up_frame", &["switch_keeping_type (", "second_stack+0x3e0", "software made that frame"])
+        },
     ];
     expect_pairs(&IMAGES, &pairs);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::{Pair, expect_pairs, on_300, pair_images};
+use super::{Pair, expect_pairs, on_300, pair_images, run_case};
 use crate::support::{Build, Toolchain, arm_runner, emu, root};
 
 static IMAGES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| pair_images("reasons"));
@@ -38,6 +38,14 @@ fn a_fault_comes_with_the_rule_that_it_met() {
                 ],
             )
         },
+        Pair {
+            heading: "error[lockup]",
+            // SysTick's vector is the 16th word.
+            ..fault(
+                "unreadable_table",
+                &["the vector at 0x3008003c", "cannot be read", "VTOR is 0x30080000, as unreadable_table (", "VECTTBL"],
+            )
+        },
     ];
     expect_pairs(&IMAGES, &pairs);
 }
@@ -60,6 +68,17 @@ fn a_hang_or_a_limit_says_what_became_of_each_interrupt() {
 }
 
 #[test]
+fn an_interrupt_storm_draws_one_warning_and_the_run_goes_on() {
+    // It takes a million interrupts, so only the faster image runs.
+    let Some(image) = IMAGES.last() else { return };
+    let options = ["--max-instructions=100000000"];
+    run_case(image, "storm+", &options).expect_quiet_success();
+    let outcome = run_case(image, "storm", &options).expect_status(0);
+    assert_eq!(outcome.stderr.matches("warning[interrupt-storm]").count(), 1, "{outcome}");
+    outcome.expect_stderr("IRQ 34 (uart0) is taken again and again, since acknowledge_late (");
+}
+
+#[test]
 fn every_end_has_a_verdict() {
     let end = |name, status, heading, facts| Pair { name, status, heading, facts };
     let pairs = [
@@ -72,6 +91,14 @@ fn every_end_has_a_verdict() {
         end("exiting_default_handler", 7, "error[unhandled-interrupt]", &["IRQ 6", "leave_badly", "status 7"]),
     ];
     expect_pairs(&IMAGES, &pairs);
+}
+
+#[test]
+fn newlibs_spinning_exit_gives_its_status() {
+    let Some(build) = Build::new(Toolchain::Gcc) else { return };
+    let image = build.args(["firmware-tests/diagnose/newlib_exit.c", "-D_exit=unused_exit"]).link("newlib-exit");
+    run_case(&image, "healthy", &[]).expect_quiet_success();
+    assert_eq!(run_case(&image, "failing", &[]).expect_status(93).stderr, "");
 }
 
 #[test]

@@ -56,6 +56,22 @@ fn names_and_checks_follow_the_stage_that_runs() {
 }
 
 #[test]
+fn an_interrupt_that_the_boot_loader_leaves_on_is_traced_to_it() {
+    let Some((loader, application)) = &*STAGES else { return };
+    let options = ["--image", application.to_str().unwrap()];
+    // Here it uses both, and turns them off again.
+    run_case(loader, "healthy", &options).expect_quiet_success().expect_stdout("sum 168");
+    let leftovers = [
+        ("leftover_irq", "IRQ 6 arrives in main (application.c:", "enabled by use_irq (loader.c:"),
+        ("leftover_systick", "SysTick arrives in main (application.c:", "use_systick"),
+    ];
+    for (name, arrival, enabler) in leftovers {
+        let facts = [arrival, enabler, "help: have the earlier stage disable it"];
+        expect_finding(run_case(loader, name, &options), 123, "unhandled-interrupt", &facts);
+    }
+}
+
+#[test]
 fn a_stage_that_is_loaded_over_another_is_still_a_mistake() {
     let Some((loader, _)) = &*STAGES else { return };
     let clashing = application("stages-clashing", &["-Wl,--defsym=CODE_AT=0x10000400"]).unwrap();
