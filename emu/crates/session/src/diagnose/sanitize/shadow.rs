@@ -131,11 +131,28 @@ impl Shadow {
 
     /// The first byte of `range` whose flags under `mask` are `value`.
     pub fn find(&mut self, firmware: &FirmwareInfo, range: Range<u64>, mask: Flags, value: Flags) -> Option<u32> {
-        let mut found = None;
-        self.visit(firmware, range, |address, flags| {
-            found = found.or_else(|| Some(address + flags.iter().position(|flag| flag & mask == value)? as u32));
-        });
+        let (mut found, mut start) = (None, range.start);
+        while found.is_none() && start < range.end.min(1 << 32) {
+            let end = (start + 1).next_multiple_of(PAGE as u64).min(range.end);
+            // A wild range may span gigabytes, which must not all get flags.
+            if value == 0 || !self.is_blank(firmware, start as u32) {
+                self.visit(firmware, start..end, |address, flags| {
+                    found = flags.iter().position(|flag| flag & mask == value).map(|index| address + index as u32);
+                });
+            }
+            start = end;
+        }
         found
+    }
+
+    /// Whether the page of `address` has not been touched through any alias, and starts with no flag.
+    fn is_blank(&self, firmware: &FirmwareInfo, address: u32) -> bool {
+        let page = address as usize / PAGE;
+        let canonical = u64::from(firmware.canonical((page * PAGE) as u32));
+        let whole = canonical..canonical + PAGE as u64;
+        self.index[page] == UNSEEN
+            && self.index[canonical as usize / PAGE] == UNSEEN
+            && self.initial.iter().all(|(range, flags)| *flags == 0 || intersection(range, &whole).is_none())
     }
 
     pub fn clear_everywhere(&mut self, clear: Flags) {
