@@ -43,7 +43,13 @@ fn a_fault_comes_with_the_rule_that_it_met() {
             // SysTick's vector is the 16th word.
             ..fault(
                 "unreadable_table",
-                &["the vector at 0x3008003c", "cannot be read", "VTOR is 0x30080000, as unreadable_table (", "VECTTBL"],
+                &[
+                    "the vector at 0x3008003c",
+                    "cannot be read",
+                    "VTOR is 0x30080000, as unreadable_table (",
+                    "VECTTBL",
+                    "!exception's frame",
+                ],
             )
         },
     ];

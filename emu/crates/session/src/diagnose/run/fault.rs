@@ -68,6 +68,7 @@ pub fn explain(firmware: &FirmwareInfo, cpu: &Cpu, bus: &Bus, chain: &[FaultReco
     for record in later {
         let is_repeat = (record.pc, record.fault.cause) == (first.pc, first.fault.cause);
         let then = match is_repeat && record.instructions == first.instructions {
+            true if record.fault.cause == Cause::VectorTableRead => "the next vector cannot be read either".to_owned(),
             true => "the exception's frame meets the same fault".to_owned(),
             false if record.fault.cause == Cause::StackOverflow && first.fault.cause == Cause::StackOverflow => {
                 format!("{} has no stack either", firmware.code(record.pc))
