@@ -484,11 +484,10 @@ impl Host for Assembler {
     }
 
     fn translate(&mut self, base: Place, offset: u32, size: u32, window: WindowChoice, stub: u32) {
-        let mut address = self.in_register(base, WORD, POINTER);
-        if offset != 0 {
-            self.operate(ALUOp::Add, WORD, POINTER, address, Place::Constant(offset));
-            address = POINTER;
-        }
+        // Even with no offset, the sum clears the upper half, which the check does not look at.
+        let base = self.in_register(base, WORD, POINTER);
+        self.operate(ALUOp::Add, WORD, POINTER, base, Place::Constant(offset));
+        let address = POINTER;
         let mut table = FRAME;
         if window.slot.is_none() {
             self.operate(ALUOp::Lsr, WORD, FIRST, address, Place::Constant(PAGE_BITS));
