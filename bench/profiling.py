@@ -18,7 +18,8 @@ def memory(image: Path) -> None:
     """The same program, stopped after ever more instructions."""
     rows = []
     for millions in (10, 100, 1000):
-        arguments: Command = [image, "--platform=corstone300", f"--max-instructions={millions}000000"]
+        limit = f"--max-instructions={millions}000000"
+        arguments: Command = [image, "--platform=corstone300", limit, "--replay-timeout=0"]
         peaks = (usage([emu(), subcommand, *arguments]).peak_mib for subcommand in ("run", "profile"))
         rows.append([f"up to {millions} million instructions", *(f"{peak:.0f}" for peak in peaks)])
     print_table([f"Peak memory for {image.stem} (MiB)", "run", "profile"], rows)

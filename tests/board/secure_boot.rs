@@ -97,7 +97,7 @@ fn a_system_that_resets_for_ever_is_stopped_and_explained() -> Result<(), Error>
     for (name, evidence) in [
         ("resets-for-ever", "resets it in system_reset"),
         ("alternates-for-ever", "every 2 boots"),
-        ("starves-for-ever", "feed the watchdog"),
+        ("starves-for-ever", "the Secure watchdog resets it in wait_for_reset"),
     ] {
         run(name).expect_status(124).expect_stderr("error[reset-loop]").expect_stderr(evidence);
     }
