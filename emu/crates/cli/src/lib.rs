@@ -4,7 +4,8 @@
 mod allocator;
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 mod allocator {
-    pub fn spare_page_faults() {}
+    pub fn keep_freed_memory() {}
+    pub fn prepare_for(_: &emu_session::config::Config) {}
     pub fn share_one_heap() {}
 }
 mod check;
@@ -66,7 +67,7 @@ enum Command {
 
 /// Runs the `emu` program with this process's arguments.
 pub fn main() -> ExitCode {
-    allocator::spare_page_faults();
+    allocator::keep_freed_memory();
     let mut words = std::env::args_os();
     if let Some(name) = fvp::of_program(words.next().unwrap_or_default().as_ref()) {
         allocator::share_one_heap();

@@ -118,7 +118,9 @@ impl RunCommand {
     }
 
     fn run(&self) -> Outcome {
-        let mut session = Session::new(&self.config()?)?;
+        let config = self.config()?;
+        crate::allocator::prepare_for(&config);
+        let mut session = Session::new(&config)?;
         let outputs =
             Outputs::new(OutputConfig { snapshot: self.save_snapshot.clone(), ..self.outputs.config() }, &session)?;
         let mut recorder = self

@@ -129,6 +129,7 @@ impl<'a> FvpRun<'a> {
         if config.images.is_empty() && config.data.is_empty() {
             return Err(Error::usage("there is no firmware to run", "name an image with -a FILE"));
         }
+        crate::allocator::prepare_for(&config);
         let mut session = Session::new(&config)?;
         session.machine.bus.signals.findings.extend(warnings);
         let outputs = Outputs::new(arguments.outputs().config(), &session)?;
