@@ -58,6 +58,8 @@ def test_threads_share_a_model():
 
 
 def press_ctrl_c_soon():
+    # A shell's background jobs start with the signal ignored, and Python leaves it so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
 
 
