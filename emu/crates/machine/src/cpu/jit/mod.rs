@@ -330,7 +330,7 @@ impl Jit {
         }
         let is_due = match self.policy.hot {
             Some(hot) => blocks[id].heat >= hot,
-            None => self.promotion.survey(id, blocks, cpu.clock.instructions),
+            None => self.promotion.survey(id, blocks),
         };
         let Some(key) = key else { return false };
         if !is_due {

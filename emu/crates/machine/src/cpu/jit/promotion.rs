@@ -33,8 +33,9 @@ pub struct Thresholds {
 pub struct Promotion {
     thresholds: Thresholds,
     candidate: Option<BlockId>,
-    /// The instruction count at which the survey started.
-    survey_start: Option<u64>,
+    /// How many instructions the survey has seen. Those in regions do not count, or it could end each time before a
+    /// short loop between two regions comes round again.
+    surveyed: Option<u64>,
     lost_since_choice: u64,
     /// The moving average of the samples' gains.
     recent_gain: u32,
@@ -47,7 +48,7 @@ impl Promotion {
         Self {
             thresholds,
             candidate: None,
-            survey_start: None,
+            surveyed: None,
             lost_since_choice: 0,
             recent_gain: 0,
             last_sample: 0,
@@ -107,13 +108,14 @@ impl Promotion {
 
     #[inline(always)]
     pub fn is_surveying(&self) -> bool {
-        self.survey_start.is_some()
+        self.surveyed.is_some()
     }
 
     /// The core is at the block `id`, and the compiler is free. Returns whether a region is to start there.
-    pub fn survey(&mut self, id: BlockId, blocks: &mut Blocks, now: u64) -> bool {
+    pub fn survey(&mut self, id: BlockId, blocks: &mut Blocks) -> bool {
         let Some(candidate) = self.candidate else { return false };
-        let elapsed = now.wrapping_sub(*self.survey_start.get_or_insert(now));
+        let elapsed = self.surveyed.unwrap_or(0);
+        self.surveyed = Some(elapsed + blocks[id].insns.len() as u64);
         let is_chosen = elapsed >= self.thresholds.survey && blocks[id].waste >= self.thresholds.waste;
         if is_chosen || elapsed > 8 * self.thresholds.survey {
             blocks[if is_chosen { id } else { candidate }].waste = 0;
@@ -130,6 +132,6 @@ impl Promotion {
 
     pub fn forget(&mut self) {
         self.candidate = None;
-        self.survey_start = None;
+        self.surveyed = None;
     }
 }
