@@ -48,6 +48,15 @@ fn a_config_file_works_however_it_was_saved_and_later_settings_win() {
 }
 
 #[test]
+fn a_config_file_in_latin_1_keeps_the_accents_of_its_paths() {
+    let (image, directory) = (scenario("console/corstone300", "pass"), tempfile::tempdir().unwrap());
+    let latin_1 = b"mps3_board.uart0.out_file=r\xE9sultat\nmps3_board.uart0.shutdown_on_eot=1\n";
+    fs::write(directory.path().join("fvp.txt"), latin_1).unwrap();
+    fvp("-f fvp.txt").arg(&image).current_dir(&directory).run().expect_quiet_success();
+    assert!(fs::read_to_string(directory.path().join("résultat")).unwrap().ends_with("code: 0.\r\n"));
+}
+
+#[test]
 fn a_parameter_works_or_is_refused_or_draws_a_warning() {
     let image = scenario("console/corstone300", "pass");
     let run = |parameter: &str| fvp("-C mps3_board.uart0.shutdown_on_eot=1 -C").arg(parameter).arg(&image).run();

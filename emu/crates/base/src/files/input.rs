@@ -73,18 +73,22 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     if length > limit {
         return Err(too_large(path, limit));
     }
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(length as usize).map_err(|error| failed(error.into()))?;
     // A pipe has no length, so the read is bounded too.
-    if metadata.is_some_and(|metadata| !metadata.is_file()) {
-        bytes = read_stream(path.to_owned(), limit + 1).map_err(failed)?;
-    } else {
-        File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).map_err(failed)?;
-    }
+    let bytes = match metadata.is_some_and(|metadata| !metadata.is_file()) {
+        true => read_stream(path.to_owned(), limit + 1).map_err(failed)?,
+        false => read_regular(path, length, limit + 1).map_err(failed)?,
+    };
     if bytes.len() as u64 > limit {
         return Err(too_large(path, limit));
     }
     lfs::refuse_pointer(path, &bytes)?;
+    Ok(bytes)
+}
+
+fn read_regular(path: &Path, length: u64, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(length as usize)?;
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
@@ -99,6 +103,20 @@ fn read_stream(path: PathBuf, limit: u64) -> io::Result<Vec<u8>> {
 /// Reads a configuration file, with `\n` for its line endings.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     Ok(decode_text(&read(path, MAX_TEXT_BYTES)?))
+}
+
+/// The same for the files of format 1 that hold paths. Those opened in Latin-1 too, and must still open whole.
+pub fn read_format_1_text(path: &Path) -> Result<String, Error> {
+    Ok(decode_text(&migrate_latin_1(read(path, MAX_TEXT_BYTES)?)))
+}
+
+fn migrate_latin_1(bytes: Vec<u8>) -> Vec<u8> {
+    let is_utf_16 = matches!(bytes.first(), Some(0xFE | 0xFF));
+    if is_utf_16 || str::from_utf8(&bytes).is_ok() {
+        return bytes;
+    }
+    let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    encoding_rs::mem::decode_latin1(unmarked).into_owned().into_bytes()
 }
 
 /// Takes UTF-8, or UTF-16 with a byte-order mark, as PowerShell writes. Any other byte becomes U+FFFD.

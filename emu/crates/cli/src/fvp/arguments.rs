@@ -172,7 +172,8 @@ impl FvpCommandLine {
             found.push((position, assignment(text, "-C".to_owned())?));
         }
         for (position, path) in self.positions("config_file").zip(&self.arguments.config_file) {
-            found.extend(parse_config(&files::read_text(path)?, path)?.into_iter().map(|line| (position, line)));
+            let lines = parse_config(&files::read_format_1_text(path)?, path)?;
+            found.extend(lines.into_iter().map(|line| (position, line)));
         }
         if let Some(directory) = &self.arguments.v_path {
             found.push((0, assignment(&format!("mps3_board.v_path={directory}"), "-V".to_owned())?));

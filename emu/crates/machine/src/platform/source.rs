@@ -102,17 +102,8 @@ fn find(name: &Path, directory: Option<&Path>) -> Result<(PlatformFile, Option<P
         return Err(unknown_platform(&name.to_string_lossy()));
     };
     // Text from a web page has no-break spaces, which YAML would take for letters.
-    let text = files::decode_text(&migrate_latin_1(files::read(&path, files::MAX_TEXT_BYTES)?)).replace('\u{a0}', " ");
+    let text = files::read_format_1_text(&path)?.replace('\u{a0}', " ");
     Ok((PlatformFile { name: path.display().to_string(), text }, path.parent().map(Path::to_owned)))
-}
-
-/// A file of format 1 may be in Latin-1, paths included, and must still open whole. UTF-16 starts with 0xFE or 0xFF.
-fn migrate_latin_1(bytes: Vec<u8>) -> Vec<u8> {
-    if matches!(bytes.first(), Some(0xFE | 0xFF)) || str::from_utf8(&bytes).is_ok() {
-        return bytes;
-    }
-    let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    unmarked.iter().copied().map(char::from).collect::<String>().into_bytes()
 }
 
 fn unknown_platform(name: &str) -> Error {
