@@ -85,7 +85,7 @@ fn an_unserved_call_is_named_once() {
     let outcome =
         bench.run("", "ask_for_sockets").expect_status(0).expect_stderr("system call 9999").expect_stderr("`fork`");
     assert_eq!(outcome.stderr.matches("`socket`").count(), 1);
-    outcome.expect_stderr("`FIONREAD`");
+    outcome.expect_stderr("`FIONREAD`").expect_stderr("`MADV_DONTNEED` of a mapped file");
 }
 
 #[test]

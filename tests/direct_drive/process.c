@@ -169,6 +169,8 @@ static void ask_for_sockets(void) {
     FAILS(ENOSYS, syscall(9999));
     FAILS(ENOSYS, fork());
     FAILS(ENOTTY, ioctl(STDIN_FILENO, FIONREAD, &(int){0}));
+    void *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("client", O_RDONLY), 0);
+    FAILS(EINVAL, madvise(copy, PAGE, MADV_DONTNEED));
 }
 
 static void read_file(void) { printf("%.6s\n", load(argument).bytes); }

@@ -22,6 +22,8 @@ const MAP_NORESERVE: u64 = 0x4000;
 const MAP_FIXED_NOREPLACE: u64 = 0x10_0000;
 const MREMAP_MAYMOVE: u64 = 1;
 const MADV_DONTNEED: u32 = 4;
+const MADV_REMOVE: u32 = 9;
+const MADV_DONTNEED_LOCKED: u32 = 24;
 
 /// The pages of so many bytes from an address that must be aligned.
 fn pages(address: u64, length: u64) -> Result<Range<u64>, Errno> {
@@ -171,18 +173,28 @@ impl Process<'_> {
         Ok(start)
     }
 
-    /// Only `MADV_DONTNEED` of anonymous memory changes what a program sees.
+    /// Only advice that drops pages changes what a program sees.
     pub(super) fn madvise(&mut self, address: u64, length: u64, advice: u32) -> Answer {
         let range = self.mapped_pages(address, length)?;
-        if advice != MADV_DONTNEED {
-            return Ok(0);
+        match advice {
+            MADV_DONTNEED | MADV_DONTNEED_LOCKED => self.drop_pages(range),
+            MADV_REMOVE => self.unserved("`MADV_REMOVE`", EINVAL),
+            _ => Ok(0),
         }
+    }
+
+    fn drop_pages(&mut self, range: Range<u64>) -> Answer {
         let mut start = range.start;
         while start < range.end {
             let area = self.cpu.space().area(start).ok_or(ENOMEM)?;
             let end = area.range.end.min(range.end);
-            if matches!(area.backing, Backing::Anonymous) {
-                self.space().discard(start..end);
+            match area.backing {
+                Backing::Anonymous => self.space().discard(start..end),
+                // Linux would take back what the program has written there.
+                Backing::File(_) if area.protection & WRITE != 0 => {
+                    return self.unserved("`MADV_DONTNEED` of a mapped file that can be written", EINVAL);
+                }
+                Backing::File(_) | Backing::Shared(_) => {}
             }
             start = end;
         }
