@@ -62,6 +62,8 @@ impl Inference {
 
     /// For each of the NPU's jobs, the bytes of each input and of each output of the graph that Vela compiled into it.
     /// There are none without [`Detail::LayerOutputs`], or in a runner.
+    // Only for the Python module. It is no part of the library's interface.
+    #[doc(hidden)]
     pub fn job_tensors(&self) -> impl Iterator<Item = (&[Vec<u8>], &[Vec<u8>])> {
         self.whole.job_tensors.iter().map(|job| (job.inputs.as_slice(), job.outputs.as_slice()))
     }

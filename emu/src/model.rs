@@ -250,6 +250,8 @@ impl Model {
     }
 
     /// The same for a part of a batch that is too large to hold at once. Messages number its samples from `first`.
+    // Only for the Python module. It is no part of the library's interface.
+    #[doc(hidden)]
     pub fn run_batch_part<Bytes: AsRef<[u8]>>(
         &mut self,
         first: usize,
