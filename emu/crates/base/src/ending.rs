@@ -12,7 +12,7 @@ pub mod status {
     /// What a shell shows for SIGPIPE.
     pub const CLOSED_PIPE: u8 = 141;
 
-    const SIGINT: u8 = 2;
+    pub const SIGINT: u8 = 2;
     static SIGNAL: AtomicU8 = AtomicU8::new(SIGINT);
 
     /// What a shell shows for the signal that has interrupted this process, or else for Ctrl-C.

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
-use emu_base::{Cutoff, status, waiting};
+use emu_base::status::{self, SIGINT};
+use emu_base::{Cutoff, waiting};
 
 /// Signals this close together are one request. `timeout` sends its own twice, and so does a shell that hangs up.
 const SAME_REQUEST: Duration = Duration::from_millis(300);
-const SIGINT: u8 = 2;
 
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     // Without the handlers a signal still ends the process, only less tidily.

@@ -33,6 +33,11 @@ impl Image {
         }
     }
 
+    /// Answers without unpacking anything.
+    pub(super) fn has_debug_info(&self) -> bool {
+        self.section(".debug_info").or(self.section(&format!("{GNU_PREFIX}info"))).is_some()
+    }
+
     pub(super) fn unpacking_problem(&self) -> Option<String> {
         let (name, problem) =
             self.unpacked().iter().find_map(|(name, contents)| Some((name, contents.as_ref().err()?)))?;

@@ -37,7 +37,7 @@ impl Image {
     /// Takes names from the linked file, unless the image has debug information of its own.
     pub(super) fn follow_debug_link(&mut self) {
         let Some((name, crc)) = self.debug_link() else { return };
-        if self.section(".debug_info").or(self.section(".zdebug_info")).is_some() {
+        if self.has_debug_info() {
             return;
         }
         let mut broken = BrokenLink::Missing { name: printable(&name.to_string_lossy()) };

@@ -47,6 +47,11 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// One that runs where it is loaded.
+    fn in_place(address: u32, file_range: Range<usize>) -> Segment {
+        Segment { load_address: address, run_address: address, memory_size: file_range.len() as u32, file_range }
+    }
+
     /// The addresses that the loader writes.
     pub fn load_range(&self) -> Range<u64> {
         span(self.load_address, self.file_range.len() as u64)
@@ -91,8 +96,25 @@ fn span(start: u32, length: u64) -> Range<u64> {
     start.into()..u64::from(start) + length
 }
 
-fn has_addresses(file: &[u8]) -> bool {
-    elf::is_elf(file) || hex::is_hex(file) || srec::is_srec(file)
+/// The kinds of file that have addresses of their own.
+enum Format {
+    Elf,
+    IntelHex,
+    SRecords,
+}
+
+impl Format {
+    fn of(file: &[u8]) -> Option<Format> {
+        if elf::is_elf(file) {
+            Some(Format::Elf)
+        } else if hex::is_hex(file) {
+            Some(Format::IntelHex)
+        } else if srec::is_srec(file) {
+            Some(Format::SRecords)
+        } else {
+            None
+        }
+    }
 }
 
 /// A parsed firmware file.
@@ -132,7 +154,7 @@ impl Image {
         let parsed = match file.split_address() {
             None => Image::parse(file.read()?),
             Some((bare, address)) => match bare.read()? {
-                bytes if !has_addresses(&bytes) => Image::raw(bytes, address),
+                bytes if Format::of(&bytes).is_none() => Image::raw(bytes, address),
                 // Bytes that a program holds may have any name.
                 bytes if !file.is_on_disk() => Image::parse(bytes),
                 _ => {
@@ -196,28 +218,25 @@ impl Image {
         if span(address, bytes.len() as u64).end > 1 << 32 {
             return Err(Malformed::AddressTooHigh("its end".into()));
         }
-        let memory_size = bytes.len() as u32;
-        let segment = Segment { load_address: address, run_address: address, memory_size, file_range: 0..bytes.len() };
+        let segment = Segment::in_place(address, 0..bytes.len());
         Ok(Image { segments: vec![segment], raw_address: Some(address), bytes, ..Image::default() })
     }
 
     /// Parses the contents of an ELF, Intel HEX or S-record file.
     pub fn parse(bytes: Vec<u8>) -> Result<Image, Malformed> {
-        let image = if elf::is_elf(&bytes) {
-            elf::parse(bytes)?
-        } else if hex::is_hex(&bytes) {
-            let image = hex::parse(&bytes)?;
-            Image { text: Some(bytes), ..image }
-        } else if srec::is_srec(&bytes) {
-            let image = srec::parse(&bytes)?;
-            Image { text: Some(bytes), ..image }
-        } else {
-            return Err(Malformed::unrecognised(&bytes));
+        let image = match Format::of(&bytes).ok_or_else(|| Malformed::unrecognised(&bytes))? {
+            Format::Elf => elf::parse(bytes)?,
+            Format::IntelHex => hex::parse(&bytes)?.decoded_from(bytes),
+            Format::SRecords => srec::parse(&bytes)?.decoded_from(bytes),
         };
         if image.segments.iter().all(|s| s.file_range.is_empty()) {
             return Err(Malformed::NothingToLoad);
         }
         Ok(image)
+    }
+
+    fn decoded_from(self, text: Vec<u8>) -> Image {
+        Image { text: Some(text), ..self }
     }
 
     /// The file as it was read.

@@ -56,12 +56,7 @@ pub fn store(image: &mut Image, address: u32, data: &[u8]) -> Result<(), &'stati
             last.memory_size += data.len() as u32;
         }
         _ if data.is_empty() => {}
-        _ => segments.push(Segment {
-            load_address: address,
-            run_address: address,
-            memory_size: data.len() as u32,
-            file_range: start..bytes.len(),
-        }),
+        _ => segments.push(Segment::in_place(address, start..bytes.len())),
     }
     if segments.len() > MAX_SEGMENTS {
         return Err("the data is in more than 65536 separate pieces, which is the limit");

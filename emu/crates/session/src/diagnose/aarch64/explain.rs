@@ -1,12 +1,13 @@
 //! Says why a run stopped, in the firmware's own names.
 
 use emu_base::finding::{Code, Finding};
-use emu_machine::aarch64::{AArch64, Abort, AccessType, Exception, TakenException, describe};
+use emu_machine::aarch64::{
+    AArch64, Abort, AccessType, Exception, FRAME_POINTER, LINK_REGISTER, TakenException, describe,
+};
 use emu_machine::bus::Bus;
 use emu_machine::machine::Stop;
 
 use super::stack::MainStack;
-use super::{FRAME_POINTER, LINK_REGISTER};
 use crate::diagnose::FirmwareInfo;
 use crate::diagnose::run::explain_interruption;
 

@@ -5,7 +5,7 @@ mod stack;
 
 use std::collections::BTreeSet;
 
-use emu_machine::aarch64::{AArch64, Milestone};
+use emu_machine::aarch64::{AArch64, LINK_REGISTER, Milestone};
 use emu_machine::bus::Bus;
 use emu_machine::machine::Stop;
 pub use explain::{AArch64Scene, unreturned_fault};
@@ -14,9 +14,6 @@ use stack::MainStack;
 use super::check::StartUp;
 use super::ranges::span;
 use super::{FirmwareInfo, Scrutiny};
-
-const FRAME_POINTER: u32 = 29;
-const LINK_REGISTER: u32 = 30;
 
 pub struct AArch64Checks {
     scrutiny: Scrutiny,
