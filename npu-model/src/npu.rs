@@ -19,7 +19,7 @@ use crate::timing::MemoryTiming;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Kernels {
-    /// The fastest that the host can run: AVX2 or Neon if it has one, and else [`Portable`](Self::Portable).
+    /// The fastest that the host can run: AVX-512, AVX2 or Neon if it has one, and else [`Portable`](Self::Portable).
     #[default]
     Fastest,
     /// Tuned code that needs no particular instructions.

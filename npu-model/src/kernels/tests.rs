@@ -335,14 +335,21 @@ impl crate::Memory for OneAtATime<'_> {
 }
 
 fn check(cases: u32, generate: fn(&mut Generator) -> (Kernel, Option<Filter>)) {
-    let engine = |(kernels, threads)| {
+    let engine = |(kernels, threads, avoids_avx512)| {
         let mut engine = Engine::default();
         engine.set_threads(threads);
+        engine.workers.avoids_avx512 = avoids_avx512;
         (kernels, engine)
     };
-    let (reference, fast) = (Kernels::Reference, [Kernels::Fastest, Kernels::Portable]);
-    let engines =
-        std::cell::RefCell::new([(reference, 1), (fast[0], 1), (fast[0], 3), (fast[1], 1), (fast[1], 2)].map(engine));
+    let settings = [
+        (Kernels::Reference, 1, false),
+        (Kernels::Fastest, 1, false),
+        (Kernels::Fastest, 3, false),
+        (Kernels::Fastest, 2, true),
+        (Kernels::Portable, 1, false),
+        (Kernels::Portable, 2, false),
+    ];
+    let engines = std::cell::RefCell::new(settings.map(engine));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(1),

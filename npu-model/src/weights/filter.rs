@@ -40,7 +40,15 @@ pub(crate) enum FilterGroup<'a> {
     Words(&'a [WeightPairs]),
 }
 
-impl FilterGroup<'_> {
+impl<'a> FilterGroup<'a> {
+    /// For a filter that has [`Filter::byte_pairs`].
+    pub fn bytes(self) -> &'a [BytePairs] {
+        match self {
+            FilterGroup::Bytes(pairs) => pairs,
+            FilterGroup::Words(_) => unreachable!("the filter is not kept as bytes"),
+        }
+    }
+
     #[inline]
     pub fn pairs(self, index: usize) -> WeightPairs {
         match self {

@@ -21,34 +21,34 @@ pub(super) enum Bits {
 /// What a band holds. `offset` is the zero point, with 128 added if the input is signed.
 pub(super) trait BandValue: Pod {
     /// For an input that is `value` above its zero point.
-    fn new(value: i16, offset: i16) -> Self;
+    fn new<I: Isa>(value: i16, offset: i16) -> Self;
     /// For inputs that are unsigned once they are flipped.
-    fn from_bytes(isa: impl Isa, bytes: &[u8; BRICK], flip: u8, offset: i16) -> [Self; BRICK];
+    fn from_bytes<I: Isa>(isa: I, bytes: &[u8; BRICK], flip: u8, offset: i16) -> [Self; BRICK];
 }
 
 /// The input less its zero point.
 impl BandValue for i16 {
     #[inline(always)]
-    fn new(value: i16, _offset: i16) -> i16 {
+    fn new<I: Isa>(value: i16, _offset: i16) -> i16 {
         value
     }
 
     #[inline(always)]
-    fn from_bytes(isa: impl Isa, bytes: &[u8; BRICK], flip: u8, offset: i16) -> [i16; BRICK] {
+    fn from_bytes<I: Isa>(isa: I, bytes: &[u8; BRICK], flip: u8, offset: i16) -> [i16; BRICK] {
         isa.widen(bytes, flip, offset)
     }
 }
 
-/// The input as it is, or less 128 if it is unsigned. [`Gather::byte_zero_point`] says whether that can be used.
-impl BandValue for i8 {
+/// The input with its zero point, as dot products take it. [`Gather::byte_zero_point`] says whether that can be used.
+impl BandValue for u8 {
     #[inline(always)]
-    fn new(value: i16, offset: i16) -> i8 {
-        (value + offset - 128) as i8
+    fn new<I: Isa>(value: i16, offset: i16) -> u8 {
+        (value + offset) as u8 ^ I::QUAD_FLIP
     }
 
     #[inline(always)]
-    fn from_bytes(_isa: impl Isa, bytes: &[u8; BRICK], flip: u8, _offset: i16) -> [i8; BRICK] {
-        bytes.map(|byte| (byte ^ flip ^ 0x80) as i8)
+    fn from_bytes<I: Isa>(_isa: I, bytes: &[u8; BRICK], flip: u8, _offset: i16) -> [u8; BRICK] {
+        bytes.map(|byte| byte ^ flip ^ I::QUAD_FLIP)
     }
 }
 
@@ -102,9 +102,9 @@ impl Gather<'_> {
     }
 
     /// The zero point of a band of bytes, if one can hold the input and its padding.
-    pub fn byte_zero_point(&self) -> Option<i8> {
-        let zero_point = self.zero_point + i32::from(self.flip()) - 128;
-        i8::try_from(zero_point).ok().filter(|_| self.is_bytes())
+    pub fn byte_zero_point<I: Isa>(&self) -> Option<u8> {
+        let unsigned = u8::try_from(self.zero_point + i32::from(self.flip())).ok()?;
+        self.is_bytes().then_some(unsigned ^ I::QUAD_FLIP)
     }
 
     /// Fills `band` for the result's `rows`, with `pitch` values for each pixel. Those beyond `channels` are arbitrary.
@@ -118,14 +118,14 @@ impl Gather<'_> {
     ) {
         isa.enabled(
             #[inline(always)]
-            || self.fill_rows::<T>(isa, rows, channels, pitch, band),
+            || self.fill_rows::<T, _>(isa, rows, channels, pitch, band),
         );
     }
 
     #[inline(always)]
-    fn fill_rows<T: BandValue>(
+    fn fill_rows<T: BandValue, I: Isa>(
         &self,
-        isa: impl Isa,
+        isa: I,
         rows: &Range<usize>,
         channels: &Range<usize>,
         pitch: usize,
@@ -134,7 +134,7 @@ impl Gather<'_> {
         let Window { y: y_axis, x: x_axis, upscale } = self.window;
         let (row_length, row_count) = (self.width() * pitch, y_axis.padded_extent(rows.len()));
         let (height, width) = (y_axis.extent(self.shape.height), x_axis.extent(self.shape.width));
-        let zero = T::new(0, self.offset());
+        let zero = T::new::<I>(0, self.offset());
         // Whole bricks are stored, so the last pixel may spill over.
         let band = band.reserve(row_count * row_length + BRICK);
         for (row, padded_y) in (rows.start * y_axis.stride..).take(row_count).enumerate() {
@@ -161,25 +161,31 @@ impl Gather<'_> {
     }
 
     #[inline(always)]
-    fn read_row<T: BandValue>(&self, isa: impl Isa, y: usize, channels: &Range<usize>, pitch: usize, out: &mut [T]) {
+    fn read_row<T: BandValue, I: Isa>(&self, isa: I, y: usize, channels: &Range<usize>, pitch: usize, out: &mut [T]) {
         let View { bytes, shape, strides, .. } = self.ifm;
         let (flip, offset, is_bytes) = (self.flip(), self.offset(), self.is_bytes());
         // The last brick goes first, so that what it spills into the next pixel is overwritten.
         for first in (0..channels.len().div_ceil(BRICK)).rev().map(|brick| brick * BRICK) {
             let mut from = self.ifm.offset(y, 0, channels.start + first) as usize;
-            let has_no_gaps = is_bytes && pitch == BRICK && strides.pixel == BRICK as i64;
+            let has_no_gaps = is_bytes && strides.pixel == BRICK as i64;
             if has_no_gaps && let Some(bricks) = bytes[from..].as_chunks().0.get(..shape.width) {
-                for (to, brick) in out.as_chunks_mut().0.iter_mut().zip(bricks) {
-                    *to = T::from_bytes(isa, brick, flip, offset);
+                if pitch == BRICK {
+                    for (to, brick) in out.as_chunks_mut().0.iter_mut().zip(bricks) {
+                        *to = T::from_bytes(isa, brick, flip, offset);
+                    }
+                } else {
+                    for (x, brick) in bricks.iter().enumerate() {
+                        out[first + x * pitch..][..BRICK].copy_from_slice(&T::from_bytes(isa, brick, flip, offset));
+                    }
                 }
-                return;
+                continue;
             }
             let mut to = first;
             for _ in 0..shape.width {
                 let out = &mut out[to..][..BRICK];
                 match bytes[from..].first_chunk() {
                     Some(brick) if is_bytes => out.copy_from_slice(&T::from_bytes(isa, brick, flip, offset)),
-                    _ => self.read_brick(&bytes[from..], out),
+                    _ => self.read_brick::<T, I>(&bytes[from..], out),
                 }
                 from = from.wrapping_add_signed(strides.pixel as isize);
                 to += pitch;
@@ -189,7 +195,7 @@ impl Gather<'_> {
 
     /// Up to 16 elements of any type.
     #[inline(never)]
-    fn read_brick<T: BandValue>(&self, from: &[u8], out: &mut [T]) {
+    fn read_brick<T: BandValue, I: Isa>(&self, from: &[u8], out: &mut [T]) {
         let element = self.ifm.element;
         let mut bytes = [[0; 2]; BRICK];
         match from.first_chunk::<{ 2 * BRICK }>() {
@@ -209,7 +215,7 @@ impl Gather<'_> {
         };
         for (out, bytes) in out.iter_mut().zip(bytes) {
             let value = (i32::from(u16::from_le_bytes(bytes)) & mask ^ sign) - sign;
-            *out = T::new(((value - self.zero_point) >> shift & keep) as i16, self.offset());
+            *out = T::new::<I>(((value - self.zero_point) >> shift & keep) as i16, self.offset());
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::band::{Band, Bits, Gather};
+use super::blocks::{self, Blocks, StoredSums};
 use super::dot_products::{self, WeightQuads};
 use super::isa::Isa;
 use super::products::{Bytes, Offsets, Patches, Sink, Words, convolve, convolve_depthwise};
@@ -30,7 +31,7 @@ const OVERHEAD: usize = 24;
 enum Method {
     Direct,
     /// The same on bytes, with this zero point.
-    DotProducts(i8),
+    DotProducts(u8),
     Depthwise,
     /// The filter is transformed, and the input is gathered for an even height and width.
     Winograd,
@@ -39,7 +40,9 @@ enum Method {
 /// What one group of channels is computed from, by each method.
 enum Group<'a, I: Isa> {
     Direct(Patches<'a>, &'a [WeightPairs]),
-    DotProducts(Patches<'a, i8>, &'a [WeightQuads], I::Sums),
+    DotProducts(Patches<'a, u8>, &'a [WeightQuads], I::Sums),
+    /// What its block has summed.
+    Summed(&'a [StoredSums]),
     Depthwise(Patches<'a>, &'a [WeightPairs]),
     Winograd(Grid, &'a [i16], &'a [WeightPairs]),
 }
@@ -72,7 +75,7 @@ pub(super) fn run<I: Isa>(Work { isa, workers, kernel, operands, target }: Work<
         window: kernel.window,
         shape: kernel.shape,
     };
-    let method = |gather: &Gather| match gather.byte_zero_point() {
+    let method = |gather: &Gather| match gather.byte_zero_point::<I>() {
         _ if !kernel.mixes_channels() => Method::Depthwise,
         Some(zero_point) if I::HAS_DOT_PRODUCTS && filters[0].byte_pairs().is_some() => Method::DotProducts(zero_point),
         _ => Method::Direct,
@@ -248,9 +251,9 @@ impl Convolution<'_> {
         })
     }
 
-    fn run_single_pixel(
+    fn run_single_pixel<I: Isa>(
         &self,
-        isa: impl Isa,
+        isa: I,
         workers: &mut Workers,
         target: Option<Target>,
         weights: &[BytePairs],
@@ -264,7 +267,7 @@ impl Convolution<'_> {
             let out = piece.prepare(&rows, 1, &channels, Strides::packed(self.shape, 1), 1, groups.len() * BRICK);
             let band = &mut scratch.bands[0];
             self.gather.fill::<i16>(isa, &rows, &(0..self.gather.ifm.shape.depth), self.pitch(), band);
-            let input = (&band.values().as_chunks().0[..pairs], self.gather.byte_zero_point());
+            let input = (&band.values().as_chunks().0[..pairs], self.gather.byte_zero_point::<I>());
             let lanes = groups.clone().map(|group| scales.of_group(group));
             matrix_vector::multiply(isa, input, &weights[groups.start * pairs..], lanes, range, out.as_chunks_mut().0);
             requantization.look_up(out);
@@ -288,17 +291,29 @@ impl Convolution<'_> {
         let out = piece.prepare(&rows, width, &channels, strides, size, plane * groups.len());
         let filter = &self.filters[rows.start.min(self.filters.len() - 1)];
         let grid = Grid { height: rows.len(), width, depth: self.pitch() };
+        if I::HAS_BLOCKS
+            && let Method::DotProducts(zero_point) = self.method
+        {
+            self.gather_band(isa, scratch, &rows, groups.start, grid);
+            let patches = Patches { band: scratch.bands[0].values(), offsets };
+            let blocks =
+                Blocks { patches, filter, zero_point, quads: &mut scratch.quads, sums: &mut scratch.block_sums };
+            return blocks.convolve(isa, groups.clone(), &mut |index, pixels, sums| {
+                let start = (index - groups.start) * plane + pixels.start * BRICK * size;
+                self.finish(isa, index, Group::Summed(sums), &mut out[start..][..pixels.len() * BRICK * size]);
+            });
+        }
         for (index, out) in groups.zip(out.chunks_exact_mut(plane)) {
             self.gather_band(isa, scratch, &rows, index, grid);
             let band = &scratch.bands[0];
             let patches = Patches { band: band.values(), offsets };
             let group = match (self.method, filter.group(index)) {
-                (Method::DotProducts(zero_point), FilterGroup::Bytes(weights)) if I::HAS_DOT_PRODUCTS => {
-                    let (quads, start) =
-                        dot_products::regroup(isa, weights, offsets.runs(), zero_point, &mut scratch.quads);
-                    Group::DotProducts(Patches { band: band.values(), offsets }, quads, start)
+                (Method::DotProducts(zero_point), weights) if I::HAS_DOT_PRODUCTS => {
+                    let (quads, [start]) =
+                        dot_products::regroup(isa, [weights.bytes()], offsets.runs(), zero_point, &mut scratch.quads);
+                    Group::DotProducts(Patches { band: band.values(), offsets }, quads.as_flattened(), start)
                 }
-                (Method::DotProducts(_), _) => unreachable!("dot products are chosen only for bytes"),
+                (Method::DotProducts(_), _) => unreachable!("this instruction set has no dot products"),
                 (Method::Direct, weights) => Group::Direct(patches, widened(isa, weights, &mut scratch.weights)),
                 (Method::Depthwise, weights) => Group::Depthwise(patches, widened(isa, weights, &mut scratch.weights)),
                 (Method::Winograd, weights) => {
@@ -323,7 +338,7 @@ impl Convolution<'_> {
         let [band, untransformed] = &mut scratch.bands;
         match self.method {
             Method::DotProducts(_) if I::HAS_DOT_PRODUCTS => {
-                self.gather.fill::<i8>(isa, rows, &channels, self.pitch(), band)
+                self.gather.fill::<u8>(isa, rows, &channels, self.pitch(), band)
             }
             Method::Winograd => {
                 let rows = rows.start..rows.end.next_multiple_of(2);
@@ -337,43 +352,52 @@ impl Convolution<'_> {
     /// Computes the group of channels with the number `index` into `out`.
     fn finish<I: Isa>(&self, isa: I, index: usize, group: Group<I>, out: &mut [u8]) {
         let Some(requantization @ Requantization { scales, range, is_simple, .. }) = self.requantization else {
-            return group.compute(isa, Words(out.as_chunks_mut().0));
+            return group.compute(isa, || Words(out.as_chunks_mut().0));
         };
         let lanes = scales.of_group(index);
-        let requantizer = isa.enabled(
-            #[inline(always)]
-            || isa.requantizer(lanes, range),
-        );
         let bricks = out.as_chunks_mut().0;
         // Only vectors gain from the shorter form.
         if I::HAS_VECTORS && is_simple {
-            group.compute(isa, Bytes::<I, true> { out: bricks, requantizer });
+            group.compute(
+                isa,
+                #[inline(always)]
+                || Bytes::<I, true> { out: bricks, requantizer: isa.requantizer(lanes, range) },
+            );
         } else {
-            group.compute(isa, Bytes::<I, false> { out: bricks, requantizer });
+            group.compute(
+                isa,
+                #[inline(always)]
+                || Bytes::<I, false> { out: bricks, requantizer: isa.requantizer(lanes, range) },
+            );
         }
         requantization.look_up(out);
     }
 }
 
 impl<I: Isa> Group<'_, I> {
-    fn compute(self, isa: I, mut sink: impl Sink<I>) {
+    /// The sink is made beside the loop, so that its vectors go straight into registers.
+    fn compute<S: Sink<I>>(self, isa: I, sink: impl FnOnce() -> S) {
         match self {
             Group::Direct(patches, weights) => isa.enabled(
                 #[inline(always)]
-                move || convolve(isa, patches, weights, isa.zero(), &mut sink),
+                move || convolve(isa, patches, weights, isa.zero(), &mut sink()),
             ),
-            Group::DotProducts(patches, weights, start) if I::HAS_DOT_PRODUCTS => isa.enabled(
+            Group::DotProducts(patches, weights, start) if I::HAS_DOT_PRODUCTS && !I::HAS_BLOCKS => isa.enabled(
                 #[inline(always)]
-                move || convolve(isa, patches, weights, start, &mut sink),
+                move || convolve(isa, patches, weights, start, &mut sink()),
             ),
-            Group::DotProducts(..) => unreachable!("this instruction set has no dot products"),
+            Group::Summed(sums) if I::HAS_BLOCKS => isa.enabled(
+                #[inline(always)]
+                move || blocks::pass_on(isa, sums, &mut sink()),
+            ),
+            Group::DotProducts(..) | Group::Summed(_) => unreachable!("this instruction set does not compute them so"),
             Group::Depthwise(patches, weights) => isa.enabled(
                 #[inline(always)]
-                move || convolve_depthwise(isa, patches, weights, &mut sink),
+                move || convolve_depthwise(isa, patches, weights, &mut sink()),
             ),
             Group::Winograd(grid, input, weights) => isa.enabled(
                 #[inline(always)]
-                move || grid.convolve(isa, input, weights, &mut sink),
+                move || grid.convolve(isa, input, weights, &mut sink()),
             ),
         }
     }

@@ -15,60 +15,66 @@ use crate::weights::BytePairs;
 #[repr(C, align(64))]
 pub(super) struct WeightQuads(pub [[i8; 4]; BRICK]);
 
-impl Step for WeightQuads {
-    type Value = i8;
-    type Inputs = [i8; 4];
+impl<I: Isa> Step<I> for WeightQuads {
+    type Sums = I::Sums;
+    type Value = u8;
+    type Inputs = [u8; 4];
 
     #[inline(always)]
-    fn add<I: Isa>(&self, isa: I, sums: I::Sums, inputs: [i8; 4]) -> I::Sums {
+    fn add(&self, isa: I, sums: I::Sums, inputs: [u8; 4]) -> I::Sums {
         isa.add_quad(sums, inputs, self)
     }
 }
 
-/// Gives the weights of one group of channels as quads, in `buffer`, and the sums to start from. Each of the `runs` gets
-/// quads of its own, so its last may end in zeros.
-pub(super) fn regroup<'a, I: Isa>(
+/// Gives the weights of some groups of channels as quads, in `buffer`, and the sums to start from. Each of the `runs`
+/// gets quads of its own, so its last may end in zeros.
+pub(super) fn regroup<'a, I: Isa, const GROUPS: usize>(
     isa: I,
-    weights: &[BytePairs],
+    weights: [&[BytePairs]; GROUPS],
     runs: usize,
-    zero_point: i8,
+    zero_point: u8,
     buffer: &'a mut Vec<WeightQuads>,
-) -> (&'a [WeightQuads], I::Sums) {
-    let run_pairs = weights.len() / runs;
+) -> (&'a [[WeightQuads; GROUPS]], [I::Sums; GROUPS]) {
+    let run_pairs = weights[0].len() / runs;
     let run_quads = run_pairs.div_ceil(2);
-    buffer.resize(buffer.len().max(runs * run_quads), WeightQuads::default());
-    let quads = &mut buffer[..runs * run_quads];
+    buffer.resize(buffer.len().max(runs * run_quads * GROUPS), WeightQuads::default());
+    let quads = &mut buffer.as_chunks_mut::<GROUPS>().0[..runs * run_quads];
     let excess = isa.enabled(
         #[inline(always)]
         || {
-            let mut excess = isa.zero();
-            for (pairs, quads) in weights.chunks_exact(run_pairs).zip(quads.chunks_exact_mut(run_quads)) {
-                let (whole, odd) = pairs.as_chunks();
-                for ([first, second], quad) in whole.iter().zip(quads.iter_mut()) {
-                    *quad = isa.interleave([first, second]);
-                    excess = isa.add_quad(excess, [zero_point; 4], quad);
+            let mut excess = [isa.zero(); GROUPS];
+            let mut store = |group: usize, quad: &mut WeightQuads, pairs: [&BytePairs; 2]| {
+                *quad = isa.interleave(pairs);
+                excess[group] = isa.add_quad(excess[group], [zero_point; 4], quad);
+            };
+            for (run, quads) in quads.chunks_exact_mut(run_quads).enumerate() {
+                let pairs = weights.map(|weights| weights[run * run_pairs..][..run_pairs].as_chunks::<2>());
+                let (whole, odd) = quads.split_at_mut(run_pairs / 2);
+                for (step, quads) in whole.iter_mut().enumerate() {
+                    for (group, quad) in quads.iter_mut().enumerate() {
+                        store(group, quad, pairs[group].0[step].each_ref());
+                    }
                 }
-                if let [last] = odd {
-                    quads[whole.len()] = isa.interleave([last, &BytePairs::default()]);
-                    excess = isa.add_quad(excess, [zero_point; 4], &quads[whole.len()]);
+                for (group, quad) in odd.as_flattened_mut().iter_mut().enumerate() {
+                    store(group, quad, [&pairs[group].1[0], &BytePairs::default()]);
                 }
             }
             excess
         },
     );
-    (quads, isa.join::<true>(isa.zero(), excess))
+    (quads, excess.map(|excess| isa.join::<true>(isa.zero(), excess)))
 }
 
 /// The inputs of a single pixel that are not zero, each two pairs with the indices of their weights.
 pub(super) struct SparsePixel {
-    quads: Vec<([usize; 2], [i8; 4])>,
-    zero_point: i8,
+    quads: Vec<([usize; 2], [u8; 4])>,
+    zero_point: u8,
 }
 
 impl SparsePixel {
     /// `terms` are pairs of inputs less the zero point.
-    pub fn new(terms: &[(usize, [i16; 2])], zero_point: i8) -> Self {
-        let bytes = |pair: [i16; 2]| pair.map(|value| (value as i8).wrapping_add(zero_point));
+    pub fn new(terms: &[(usize, [i16; 2])], zero_point: u8) -> Self {
+        let bytes = |pair: [i16; 2]| pair.map(|value| (value as u8).wrapping_add(zero_point));
         let quad = |terms: &[(usize, [i16; 2])]| {
             let (first, second) = (terms[0], terms.get(1).copied().unwrap_or_default());
             ([first.0, second.0], cast([bytes(first.1), bytes(second.1)]))

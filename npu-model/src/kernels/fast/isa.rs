@@ -1,5 +1,7 @@
 //! The few vector operations that the fast convolutions are built from, and their portable form.
 
+use bytemuck::Pod;
+
 use super::dot_products::WeightQuads;
 use crate::layout::BRICK;
 use crate::weights::{BytePairs, LaneScales, WeightPairs, lane};
@@ -20,8 +22,12 @@ pub(super) trait Isa: Copy + Send + Sync {
     const HAS_VECTORS: bool;
     /// Whether [`Self::add_quad`] and [`Self::interleave`] may be called.
     const HAS_DOT_PRODUCTS: bool = false;
+    /// Whether it has the registers to compute dot products in [blocks](super::blocks).
+    const HAS_BLOCKS: bool = false;
+    /// What turns an unsigned input into a byte for [`Self::add_quad`]: Arm multiplies signed ones, and x86 unsigned.
+    const QUAD_FLIP: u8 = 0x80;
     /// A 32-bit sum for each of 16 channels. Sums wrap.
-    type Sums: Copy;
+    type Sums: Pod;
     /// Scales and a byte range, in the form that [`Self::requantize`] wants.
     type Requantizer;
 
@@ -37,7 +43,7 @@ pub(super) trait Isa: Copy + Send + Sync {
     fn add_own(self, sums: Self::Sums, inputs: [&[i16; BRICK]; 2], weights: &WeightPairs) -> Self::Sums;
 
     /// Adds the products of four inputs with each channel's four weights.
-    fn add_quad(self, _sums: Self::Sums, _inputs: [i8; 4], _weights: &WeightQuads) -> Self::Sums {
+    fn add_quad(self, _sums: Self::Sums, _inputs: [u8; 4], _weights: &WeightQuads) -> Self::Sums {
         unreachable!("this instruction set has no dot products")
     }
 

@@ -9,10 +9,10 @@ use crate::layout::BRICK;
 use crate::weights::{BytePairs, LaneScales};
 
 /// Fills a brick of `out` for each group of `weights` and of `scales`. `input` is less its zero point, which is given
-/// if the input is signed bytes with it.
+/// if dot products can take the input as bytes.
 pub(super) fn multiply<'a, I: Isa>(
     isa: I,
-    (input, zero_point): (&[[i16; 2]], Option<i8>),
+    (input, zero_point): (&[[i16; 2]], Option<u8>),
     weights: &[BytePairs],
     scales: impl Iterator<Item = &'a LaneScales>,
     range: ByteRange,

@@ -4,7 +4,10 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod band;
+mod blocks;
 mod convolution;
 mod dot_products;
 mod elementwise;
@@ -53,6 +56,10 @@ pub(super) fn run(
     operands: &Operands,
     target: Option<Target>,
 ) -> Option<Computed> {
+    #[cfg(target_arch = "x86_64")]
+    if let (Kernels::Fastest, Some(isa), false) = (kernels, avx512::Avx512::detect(), workers.avoids_avx512) {
+        return dispatch(Work { isa, workers, kernel, operands, target });
+    }
     #[cfg(target_arch = "x86_64")]
     if let (Kernels::Fastest, Some(isa)) = (kernels, avx2::Avx2::detect()) {
         return dispatch(Work { isa, workers, kernel, operands, target });

@@ -89,7 +89,7 @@ impl<const DOT_PRODUCTS: bool> Isa for Neon<DOT_PRODUCTS> {
     }
 
     #[inline(always)]
-    fn add_quad(self, sums: Self::Sums, inputs: [i8; 4], weights: &WeightQuads) -> Self::Sums {
+    fn add_quad(self, sums: Self::Sums, inputs: [u8; 4], weights: &WeightQuads) -> Self::Sums {
         assert!(DOT_PRODUCTS);
         let weights: [int8x16_t; 4] = cast(weights.0);
         // SAFETY: a `Neon<true>` exists, so the host has the feature.

@@ -1,6 +1,8 @@
 //! The inner loops of convolution: sums of products for 16 output channels, pixel after pixel.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
 use super::isa::Isa;
@@ -12,9 +14,9 @@ use crate::weights::WeightPairs;
 pub(super) const TILE: usize = 6;
 
 /// Where finished sums go.
-pub(super) trait Sink<I: Isa> {
+pub(super) trait Sink<I: Isa, Sums = <I as Isa>::Sums> {
     /// Takes the sums of the `N` pixels from `first` on.
-    fn put<const N: usize>(&mut self, isa: I, first: usize, sums: [I::Sums; N]);
+    fn put<const N: usize>(&mut self, isa: I, first: usize, sums: [Sums; N]);
 }
 
 /// Stores output bytes.
@@ -64,6 +66,14 @@ impl<'a> Offsets<'a> {
         Offsets { pixels, runs, last: pixel.saturating_add(run) }
     }
 
+    pub fn pixels(&self) -> usize {
+        self.pixels.len()
+    }
+
+    pub fn of_pixels(self, pixels: Range<usize>) -> Offsets<'a> {
+        Offsets { pixels: &self.pixels[pixels], ..self }
+    }
+
     pub fn runs(&self) -> usize {
         self.runs.len()
     }
@@ -76,33 +86,36 @@ pub(super) struct Patches<'a, Value = i16> {
 }
 
 /// The weights that one step of an ordinary convolution takes.
-pub(super) trait Step {
+pub(super) trait Step<I: Isa> {
+    /// Those of one pixel.
+    type Sums: Copy;
     type Value: Pod;
     /// Some consecutive pairs of values.
     type Inputs: Pod;
     const PAIRS: usize = size_of::<Self::Inputs>() / size_of::<[Self::Value; 2]>();
 
-    fn add<I: Isa>(&self, isa: I, sums: I::Sums, inputs: Self::Inputs) -> I::Sums;
+    fn add(&self, isa: I, sums: Self::Sums, inputs: Self::Inputs) -> Self::Sums;
 }
 
-impl Step for WeightPairs {
+impl<I: Isa> Step<I> for WeightPairs {
+    type Sums = I::Sums;
     type Value = i16;
     type Inputs = [i16; 2];
 
     #[inline(always)]
-    fn add<I: Isa>(&self, isa: I, sums: I::Sums, inputs: [i16; 2]) -> I::Sums {
+    fn add(&self, isa: I, sums: I::Sums, inputs: [i16; 2]) -> I::Sums {
         isa.add_shared(sums, inputs, self)
     }
 }
 
 /// An ordinary convolution, for which the weights divide evenly among the runs. Each pixel's sums begin as `start`.
 #[inline(always)]
-pub(super) fn convolve<I: Isa, S: Step>(
+pub(super) fn convolve<I: Isa, S: Step<I>>(
     isa: I,
     patches: Patches<S::Value>,
     weights: &[S],
-    start: I::Sums,
-    sink: &mut impl Sink<I>,
+    start: S::Sums,
+    sink: &mut impl Sink<I, S::Sums>,
 ) {
     let Offsets { pixels, runs, last } = patches.offsets;
     let band = patches.band.as_chunks::<2>().0;
@@ -125,22 +138,22 @@ pub(super) fn convolve<I: Isa, S: Step>(
     }
 }
 
-struct Products<'a, I: Isa, S: Step> {
+struct Products<'a, I: Isa, S: Step<I>> {
     isa: I,
     band: &'a [[S::Value; 2]],
     runs: &'a [usize],
     weights: &'a [S],
     /// In each run.
     steps: usize,
-    start: I::Sums,
+    start: S::Sums,
 }
 
-impl<I: Isa, S: Step> Products<'_, I, S> {
+impl<I: Isa, S: Step<I>> Products<'_, I, S> {
     /// # Safety
     ///
     /// No sum of a pixel, a run and the pairs of all its steps may pass the length of the band.
     #[inline(always)]
-    unsafe fn of<const N: usize>(&self, pixels: &[usize; N]) -> [I::Sums; N] {
+    unsafe fn of<const N: usize>(&self, pixels: &[usize; N]) -> [S::Sums; N] {
         let mut sums = [self.start; N];
         let mut weights = self.weights;
         for &run in self.runs {
@@ -193,7 +206,7 @@ unsafe fn depthwise<I: Isa>(
         for (&[a, b], weights) in taps.iter().zip(weights) {
             for (sums, pixel) in sums.iter_mut().zip(both) {
                 // SAFETY: the caller vouches for these indices.
-                let inputs = unsafe { [band.get_unchecked(pixel + a), band.get_unchecked(pixel + b)] };
+                let inputs = unsafe { [&*band.as_ptr().add(a).add(pixel), &*band.as_ptr().add(b).add(pixel)] };
                 *sums = isa.add_own(*sums, inputs, weights);
             }
         }

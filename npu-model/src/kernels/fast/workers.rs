@@ -10,6 +10,7 @@ use crossbeam::utils::CachePadded;
 
 use super::Computed;
 use super::band::Band;
+use super::blocks::StoredSums;
 use super::dot_products::WeightQuads;
 use crate::kernels::tensor::copy_tile;
 use crate::kernels::{Target, Tensor};
@@ -68,6 +69,7 @@ pub(super) struct Scratch {
     pub weights: Vec<WeightPairs>,
     /// The same for dot products.
     pub quads: Vec<WeightQuads>,
+    pub block_sums: Vec<StoredSums>,
     values: [Vec<i32>; 2],
 }
 
@@ -109,6 +111,9 @@ pub(super) struct Run<'a> {
 #[derive(Default)]
 pub(crate) struct Workers {
     pub pool: Pool,
+    /// Tests set it, so that a host with AVX-512 checks AVX2 too.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    pub avoids_avx512: bool,
     batch: u64,
     scratch: Vec<CachePadded<Mutex<Scratch>>>,
     /// One for each task, or for each thread if they are stored at once.
