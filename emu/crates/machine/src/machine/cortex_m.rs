@@ -14,6 +14,9 @@ use crate::cpu::system::Activity;
 use crate::cpu::{CoreConfig, Cpu, Executor, Trap};
 use crate::{Clock, semihosting};
 
+/// Few instructions make more accesses than this.
+const USUAL_ACCESSES: usize = 32;
+
 pub struct CortexM {
     pub(crate) cpu: Cpu,
     pub(super) executor: Executor,
@@ -147,7 +150,8 @@ impl CortexM {
         bus: &mut Bus,
         observers: Observers,
     ) -> Result<(), Trap> {
-        self.cpu.access_log = Some(Vec::new());
+        // Every exception starts a slice, so the log must not have to grow in each.
+        self.cpu.access_log = Some(Vec::with_capacity(USUAL_ACCESSES));
         let steppers = &mut steppers(observers);
         bus.signals.stepped = !steppers.is_empty();
         let mut probe = self.idle.probe_mut();

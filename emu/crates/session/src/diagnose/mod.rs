@@ -46,3 +46,6 @@ pub(crate) use run::{exception_name, exit_functions, is_unrecovered, lockup_mess
 pub use sanitize::next_obstacle;
 pub use scrutiny::Scrutiny;
 pub(crate) use sections::occupies_memory;
+
+/// From here up LR and the PC hold an EXC_RETURN, an FNC_RETURN or LR's value at reset.
+const NO_CODE_FROM: u32 = 0xF000_0000;

@@ -6,12 +6,11 @@ use emu_machine::cpu::Cause;
 use emu_machine::cpu::system::{DeviceRule, FaultRecord, MpuRule, NumberedRegion, Reason, SauRule};
 
 use super::cause::Deed;
+use crate::diagnose::NO_CODE_FROM;
 use crate::diagnose::firmware::FirmwareInfo;
 
 /// SG, as it lies in memory.
 const SECURE_GATEWAY: u32 = 0xE97F_E97F;
-/// From here up LR holds an EXC_RETURN, an FNC_RETURN or its value at reset.
-const NO_CODE_FROM: u32 = 0xF000_0000;
 
 fn show(NumberedRegion { number, first, last }: NumberedRegion) -> String {
     format!("{number} ({first:#010x}..{:#010x})", u64::from(last) + 1)

@@ -7,6 +7,7 @@ use emu_machine::cpu::Cpu;
 use rustc_hash::FxHashSet;
 
 use super::Stage;
+use crate::diagnose::NO_CODE_FROM;
 use crate::diagnose::firmware::FirmwareInfo;
 use crate::image::VectorTable;
 
@@ -40,6 +41,10 @@ impl StageWatch {
 
     #[inline(never)]
     fn arrive(&mut self, firmware: &FirmwareInfo, cpu: &Cpu, memory: &Memory) -> Option<HandOver> {
+        // An exception's return passes through here, on its way back to the same stage.
+        if cpu.pc >= NO_CODE_FROM {
+            return None;
+        }
         let is_first = self.here.is_empty();
         self.here = stretch_around(firmware, cpu.pc);
         let pc = firmware.canonical(cpu.pc);
