@@ -18,19 +18,25 @@ pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Cost) {
     (result, Cost { time: thread_time() - start, bytes: HELD.get().1.unsigned_abs() })
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub fn thread_time() -> Duration {
-    let mut time = libc::timespec::default();
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for the call to write.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Real time stands in for CPU time.
-#[cfg(not(target_os = "linux"))]
+#[cfg(windows)]
 pub fn thread_time() -> Duration {
-    static START: std::sync::LazyLock<std::time::Instant> = std::sync::LazyLock::new(std::time::Instant::now);
-    START.elapsed()
+    unsafe extern "system" {
+        safe fn GetCurrentThread() -> isize;
+        fn GetThreadTimes(thread: isize, start: &mut u64, end: &mut u64, kernel: &mut u64, user: &mut u64) -> i32;
+    }
+    let [mut start, mut end, mut kernel, mut user] = [0; 4];
+    // SAFETY: each number has the room of a `FILETIME`, which counts steps of 100 ns.
+    let has_answered = unsafe { GetThreadTimes(GetCurrentThread(), &mut start, &mut end, &mut kernel, &mut user) } != 0;
+    assert!(has_answered, "{}", std::io::Error::last_os_error());
+    Duration::from_nanos(100 * (kernel + user))
 }
 
 thread_local! {
