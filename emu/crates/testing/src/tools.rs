@@ -65,7 +65,8 @@ pub fn cmsis_dsp() -> Option<PathBuf> {
 /// Chromium is too large to install for one check, so it is always optional.
 pub fn chromium() -> Option<&'static Path> {
     let path = Path::new("/usr/bin/chromium");
-    if !path.exists() {
+    // Wine would find the one for Linux.
+    if cfg!(windows) || !path.exists() {
         say_skipped("chromium");
         return None;
     }
