@@ -61,6 +61,14 @@ fn a_crash_gives_its_cause_and_a_backtrace() {
         .expect_stderr(" main (");
 }
 
+/// Unicorn would abort the process at these.
+#[test]
+fn an_unallocated_half_precision_encoding_is_data_or_an_illegal_instruction() {
+    let Some(bench) = bench(Target::Aarch64) else { return };
+    let outcome = bench.run("", "run_gap").expect_status(132).expect_stdout("0e402fa0");
+    outcome.expect_stderr("SIGILL").expect_stderr("#0 run_gap (");
+}
+
 /// As musl is built.
 #[test]
 fn a_backtrace_needs_no_tables() {

@@ -173,6 +173,19 @@ static void ask_for_sockets(void) {
     FAILS(EINVAL, madvise(copy, PAGE, MADV_DONTNEED));
 }
 
+#ifdef __aarch64__
+/* Gaps among the half-precision instructions. The first is data to the code before it, and the second is run. */
+static void run_gap(void) {
+    unsigned word;
+    __asm__ volatile("ldr %w0, 1f; b 2f; 1: .inst 0x0e402fa0; 2:" : "=r"(word));
+    printf("%08x\n", word);
+    fflush(stdout);
+    __asm__ volatile(".inst 0x0e780800");
+}
+#else
+static void run_gap(void) {}
+#endif
+
 static void read_file(void) { printf("%.6s\n", load(argument).bytes); }
 static void write_file(void) { MUST(fopen(argument, "w")); }
 static void show_variable(void) { puts(getenv(argument) ?: "unset"); }
@@ -182,6 +195,6 @@ int main(int count, char **arguments) {
 #define SCENARIO(name) if (!strcmp(arguments[1], #name)) return name(), 0;
     SCENARIO(use_files) SCENARIO(use_memory) SCENARIO(use_threads) SCENARIO(use_waits) SCENARIO(show_timing)
     SCENARIO(crash_in_thread) SCENARIO(recurse) SCENARIO(give_up) SCENARIO(lock_twice) SCENARIO(spin)
-    SCENARIO(ask_for_sockets) SCENARIO(read_file) SCENARIO(write_file) SCENARIO(show_variable)
+    SCENARIO(ask_for_sockets) SCENARIO(read_file) SCENARIO(write_file) SCENARIO(show_variable) SCENARIO(run_gap)
     return 77;
 }

@@ -3,9 +3,11 @@
 //! Instructions are counted only once something may have to interrupt them, since that takes a hook on each block.
 
 mod raw;
+mod safe_copies;
 mod system;
 
 pub use raw::Stopper;
+use safe_copies::SafeCopies;
 pub use system::{HWCAP, read_by_kernel};
 use unicorn_engine::{
     Arch, Arm64CpuModel, Context, MemType, Mode, Prot, RegisterARM64, TlbEntry, TlbType, Unicorn, uc_error,
@@ -60,6 +62,7 @@ pub const STACK_ALIGNMENT: u64 = 16;
 #[derive(Default)]
 struct Shared {
     space: AddressSpace,
+    safe_copies: SafeCopies,
     /// How many chunks of RAM Unicorn has been given.
     chunks: usize,
     exit: Option<Exit>,
@@ -250,14 +253,13 @@ fn find_page(core: &mut Unicorn<Shared>, page: u64, kind: MemType) -> Option<Tlb
         MemType::WRITE => WRITE,
         _ => READ,
     };
-    let (frame, protection) = match shared.space.translate(untagged(page), access) {
-        Ok(found) => found,
+    let entry = match make_entry(shared, page, access) {
+        Ok(entry) => entry,
         Err(miss) => {
             shared.exit = Some(Exit::Page { page, access, miss });
             return None;
         }
     };
-    let paddr = u64::from(frame) * PAGE;
     shared.misses += 1;
     if shared.misses == shared.next_tlb_review {
         shared.next_tlb_review *= 2;
@@ -265,22 +267,30 @@ fn find_page(core: &mut Unicorn<Shared>, page: u64, kind: MemType) -> Option<Tlb
         // The misses differ from run to run, so they must not move the end of a turn.
         shared.needs_attention = !shared.is_counting;
     }
-    shared.needs_attention |= paddr >= shared.chunks as u64 * CHUNK_BYTES;
-    if shared.needs_attention {
-        return None;
-    }
+    shared.needs_attention |= entry.paddr >= shared.chunks as u64 * CHUNK_BYTES;
+    (!shared.needs_attention).then_some(entry)
+}
+
+fn make_entry(shared: &mut Shared, page: u64, access: u8) -> Result<TlbEntry, Miss> {
+    let (frame, protection) = shared.space.translate(untagged(page), access)?;
     let mut frames = shared.space.ram().frames();
     if access == EXECUTE {
         frames.note_code(frame);
     }
+    let is_run_in_place =
+        protection & EXECUTE != 0 && frames.holds_code(frame) && !safe_copies::is_needed_for(&frames, frame);
+    if access == EXECUTE && !is_run_in_place {
+        let copy = shared.safe_copies.of(&mut frames, frame).ok_or(Miss::OutOfMemory)?;
+        return Ok(TlbEntry { paddr: u64::from(copy) * PAGE, perms: Prot::EXEC });
+    }
     // Unicorn watches the stores to a page, which is slow, just while it may be executed.
     let mut perms = if protection & WRITE != 0 { Prot::READ | Prot::WRITE } else { Prot::READ };
-    if protection & EXECUTE != 0 && frames.holds_code(frame) {
+    if is_run_in_place {
         perms |= Prot::EXEC;
     } else if protection & WRITE != 0 {
         frames.note_change(frame);
     }
-    Some(TlbEntry { paddr, perms })
+    Ok(TlbEntry { paddr: u64::from(frame) * PAGE, perms })
 }
 
 fn take_exception(core: &mut Unicorn<Shared>, number: u32) {

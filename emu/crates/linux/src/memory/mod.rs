@@ -4,7 +4,7 @@ mod copy;
 mod ram;
 mod space;
 
-pub use ram::{CHUNK_BYTES, RAM_BYTES, Ram, SharedMemory};
+pub use ram::{CHUNK_BYTES, Frame, Frames, RAM_BYTES, Ram, SharedMemory};
 pub use space::{AddressSpace, Area, Backing, Miss};
 
 pub const PAGE: u64 = 4096;

@@ -53,7 +53,8 @@ pub fn scalable_extension(word: u32) -> Option<&'static str> {
 }
 
 /// The gaps in two groups of half-precision instructions, at which Unicorn would abort the process.
-fn is_unallocated_half(word: u32) -> bool {
+#[inline]
+pub fn is_unallocated_half(word: u32) -> bool {
     let a = field(word, 23, 1);
     let u = field(word, 29, 1);
     let is_scalar = field(word, 28, 1) == 1;

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 
 use debug::DebugState;
 pub use debug::{DebugEvent, Watchpoint};
-pub use decode::{FRAME_POINTER, LINK_REGISTER, describe};
+pub use decode::{FRAME_POINTER, LINK_REGISTER, describe, is_unallocated_half};
 use emu_base::{Error, ErrorKind};
 pub use engine::Store;
 use engine::UnicornCore;
